@@ -1,0 +1,1 @@
+"""What runs beside Spark. It needs only pyspark, so it can ship as source."""

@@ -1,0 +1,1 @@
+"""Runs a pipeline on open-source Spark and Delta."""

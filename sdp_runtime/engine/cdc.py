@@ -1,0 +1,218 @@
+"""AUTO CDC, SCD types 1 and 2.
+
+Every change event is kept in a log. A batch is appended to the log, then the rows of its keys are
+rebuilt from all their events and merged. The table is a function of the set of events, so order,
+batching and replays cannot matter.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import and_
+from pathlib import Path
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from sdp_runtime.engine.context import Report
+from sdp_runtime.engine.delta import DeltaTable, Txn, temp_view
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.output import Output
+from sdp_runtime.engine.warehouse import last_commit
+from sdp_runtime.flows.quoting import identifier, identifiers, literal, nested
+from sdp_runtime.flows.transform import column, is_true
+from sdp_runtime.spec import Cdc
+
+START, END = "__START_AT", "__END_AT"
+# The log's own columns. They come first, where Delta keeps statistics.
+_BATCH, _OPERATION, _SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequence"
+_LOG_COLUMNS = (_BATCH, _OPERATION, _SEQUENCE)
+# Whether a rebuilt row belongs in the table, or must not be there.
+_PRESENT = "__sdp_present"
+_MICROS = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+
+
+class ChangeApplier:
+    def __init__(self, cdc: Cdc, target: Output, log: Path, report: Report) -> None:
+        self._cdc = cdc
+        self._target = target
+        self._log = log
+        self._report = report
+        self._keys = [column(key) for key in cdc.keys]
+
+    def measures(self) -> dict[str, Column]:
+        """Predicates over change rows that a batch counts."""
+        parts = [F.col(nested(part)).isNull() for part in self._cdc.sequence_by]
+        null_key = ~reduce(and_, (key.isNotNull() for key in self._keys))
+        found = {
+            "null_keys": null_key & (self._operation() != "truncate"),
+            "null_sequences": reduce(and_, parts),
+            "truncates": self._operation() == "truncate",
+        }
+        return found | ({"outside_where": ~is_true(self._cdc.where)} if self._cdc.where else {})
+
+    def prepare(self, changes: DataFrame) -> DataFrame:
+        """Makes the target and the log ready, and returns the changes as events."""
+        spark, cdc = changes.sparkSession, self._cdc
+        for setting in ("track_history", "track_history_except", "ignore_null_updates", "ignore_null_updates_except"):
+            _require(changes.columns, getattr(cdc, f"{setting}_column_list"), f"{setting}_column_list")
+        _require(changes.columns, cdc.column_list + cdc.except_column_list, "the column list")
+        names = _narrowed(changes.columns, cdc.column_list, cdc.except_column_list)
+        _require(names, cdc.keys, "keys")
+        parts = [F.col(nested(part)) for part in cdc.sequence_by]
+        sequence = parts[0] if len(parts) == 1 else F.struct(*parts)
+        values = [column(name) for name in names]
+
+        interval = [sequence.alias(START), sequence.alias(END)] if cdc.scd_type == 2 else []
+        events = changes.select(
+            F.lit("").alias(_BATCH), self._operation().alias(_OPERATION), sequence.alias(_SEQUENCE), *values
+        )
+        log = DeltaTable(spark, self._log)
+        if not self._target.exists:
+            log.replace(events)
+        elif last_commit(self._log) is None:
+            raise EngineError(
+                f"Its CDC state {self._log} is gone, so late events could not be placed.",
+                "Restore the folder, or run a full refresh.",
+            )
+        self._target.admit(changes.select(*values, *interval))
+        return log.admit(events)
+
+    def apply(self, events: DataFrame, txn: Txn, truncates: bool) -> None:
+        log = DeltaTable(events.sparkSession, self._log)
+        batch = f"{txn.app_id}/{txn.version}"
+        log.append(events.withColumn(_BATCH, F.lit(batch)), txn.step("log"))
+        # The keys come from the log, because a replayed batch may no longer hold what was logged.
+        history = self._history(log.read(), batch, truncates).persist()
+        try:
+            self._report.counts["sequence_conflicts"] += history.where("__sdp_conflict").count()
+            names = [name for name in history.columns if not name.startswith("__sdp_")]
+            rebuilt = self._latest(history, names) if self._cdc.scd_type == 1 else self._versions(history, names)
+            self._merge(rebuilt)
+        finally:
+            history.unpersist()
+
+    def _operation(self) -> Column:
+        return (
+            F.when(is_true(self._cdc.apply_as_truncates or "false"), "truncate")
+            .when(is_true(self._cdc.apply_as_deletes or "false"), "delete")
+            .otherwise("upsert")
+        )
+
+    def _history(self, log: DataFrame, batch: str, truncates: bool) -> DataFrame:
+        """One event per key and sequence, for the keys that the batch affects."""
+        names = [name for name in log.columns if name not in _LOG_COLUMNS]
+        operation, in_batch = F.col(_OPERATION), F.col(_BATCH) == batch
+        # In a struct, NULL compares as the lowest value instead of as unknown.
+        position = F.struct(F.col(_SEQUENCE).alias("at"))
+        events, affected = log.where(operation != "truncate"), in_batch
+        if self._cdc.apply_as_truncates:
+            cuts = log.where(operation == "truncate").agg(F.max(position).alias("__sdp_cut"))
+            cleared = (position < F.col("__sdp_cut")).eqNullSafe(True)
+            events = events.crossJoin(F.broadcast(cuts))
+            events = events.withColumn(_OPERATION, F.when(cleared, "delete").otherwise(operation))
+            affected = in_batch | cleared if truncates else in_batch
+
+        keys = events.where(affected).select(*(k.alias(f"__sdp_key_{i}") for i, k in enumerate(self._keys)))
+        same_key = reduce(and_, (k.eqNullSafe(F.col(f"__sdp_key_{i}")) for i, k in enumerate(self._keys)))
+        # A delete has no content, so it loses a tie. Between upserts the greater content wins.
+        content = F.when(operation == "upsert", F.expr(_content(names))).otherwise("")
+        tie = Window.partitionBy(*self._keys).orderBy(position, content.desc())
+        ranked = events.join(keys, same_key, "left_semi").select(
+            *map(column, names),
+            _OPERATION,
+            _SEQUENCE,
+            (~position.eqNullSafe(F.lag(position).over(tie))).alias("__sdp_wins"),
+            content.alias("__sdp_content"),
+            in_batch.alias("__sdp_new"),
+        )
+        rivals = Window.partitionBy(*self._keys).orderBy(position).rangeBetween(0, 0)
+        conflict = F.max("__sdp_new").over(rivals) & (
+            F.min("__sdp_content").over(rivals) != F.max("__sdp_content").over(rivals)
+        )
+        winners = ranked.withColumn("__sdp_conflict", conflict).where("__sdp_wins")
+        return winners.drop("__sdp_wins", "__sdp_content", "__sdp_new")
+
+    def _filled(self, history: DataFrame, names: list[str]) -> DataFrame:
+        """With `ignore_null_updates`, a NULL takes the last value since the key's last delete."""
+        cdc = self._cdc
+        if not cdc.ignore_null_updates:
+            return history
+        sticky = _narrowed(
+            _narrowed(names, (), cdc.keys),
+            cdc.ignore_null_updates_column_list,
+            cdc.ignore_null_updates_except_column_list,
+        )
+        upsert = F.col(_OPERATION) == "upsert"
+        lives = history.withColumn(
+            "__sdp_life", F.count_if(~upsert).over(Window.partitionBy(*self._keys).orderBy(_SEQUENCE))
+        )
+        life = Window.partitionBy(*self._keys, F.col("__sdp_life")).orderBy(_SEQUENCE)
+        return lives.withColumns(
+            {name: F.last(F.when(upsert, column(name)), ignorenulls=True).over(life) for name in sticky}
+        )
+
+    def _latest(self, history: DataFrame, names: list[str]) -> DataFrame:
+        following = F.lead(_OPERATION).over(Window.partitionBy(*self._keys).orderBy(_SEQUENCE))
+        newest = self._filled(history, names).withColumn("__sdp_next", following).where("__sdp_next IS NULL")
+        return newest.select(*map(column, names), (F.col(_OPERATION) == "upsert").alias(_PRESENT))
+
+    def _versions(self, history: DataFrame, names: list[str]) -> DataFrame:
+        """A row per event: the version that starts there, or word that none does."""
+        cdc = self._cdc
+        tracked = _narrowed(names, cdc.track_history_column_list, cdc.track_history_except_column_list)
+        upsert = F.col(_OPERATION) == "upsert"
+        in_order = Window.partitionBy(*self._keys).orderBy(_SEQUENCE)
+        state = F.when(upsert, F.expr(_content(tracked))).otherwise("")
+        steps = self._filled(history, names).select(
+            "*",
+            (~state.eqNullSafe(F.lag(state).over(in_order))).alias("__sdp_starts"),
+            F.lead(_SEQUENCE).over(in_order).alias(END),
+        )
+        numbered = steps.withColumn("__sdp_version", F.count_if("__sdp_starts").over(in_order))
+        # Untracked columns and the end come from the version's last event.
+        version = Window.partitionBy(*self._keys, F.col("__sdp_version")).orderBy(F.desc(_SEQUENCE))
+        return numbered.select(
+            *(F.first(column(name)).over(version).alias(name) for name in names),
+            F.col(_SEQUENCE).alias(START),
+            F.first(END).over(version).alias(END),
+            (upsert & F.col("__sdp_starts")).alias(_PRESENT),
+        )
+
+    def _merge(self, rebuilt: DataFrame) -> None:
+        """Needs no transaction id: merging the same rebuilt rows twice changes nothing."""
+        spark = rebuilt.sparkSession
+        names = [name for name in rebuilt.columns if name != _PRESENT]
+        identity = [*self._cdc.keys, START] if self._cdc.scd_type == 2 else self._cdc.keys
+        quoted = [identifier(name) for name in names]
+        with temp_view(rebuilt) as view:
+            outcome = spark.sql(
+                f"MERGE INTO {self._target.delta(spark).sql_name} t USING {view} s "
+                f"ON {' AND '.join(f't.{k} <=> s.{k}' for k in map(identifier, identity))} "
+                f"WHEN MATCHED AND NOT s.{_PRESENT} THEN DELETE "
+                f"WHEN MATCHED AND {_content(names, 't.')} <> {_content(names, 's.')} "
+                f"THEN UPDATE SET {', '.join(f't.{c} = s.{c}' for c in quoted)} "
+                f"WHEN NOT MATCHED AND s.{_PRESENT} "
+                f"THEN INSERT ({identifiers(names)}) VALUES ({', '.join(f's.{c}' for c in quoted)})"
+            ).collect()[0]
+        self._report.counts["rows_written"] += outcome.num_inserted_rows + outcome.num_updated_rows
+        self._report.counts["rows_deleted"] += outcome.num_deleted_rows
+
+
+def _content(names: Sequence[str], qualifier: str = "") -> str:
+    """SQL for the columns as text: maps then compare, and a new column of NULLs changes nothing."""
+    pairs = ", ".join(f"{literal(n.lower())}, {qualifier}{identifier(n)}" for n in sorted(names, key=str.lower))
+    formats = f"'timestampFormat', {literal(_MICROS)}, 'timestampNTZFormat', {literal(_MICROS)}"
+    return f"to_json(named_struct({pairs}), map({formats}, 'timeZone', 'UTC', 'ignoreNullFields', 'true'))"
+
+
+def _narrowed(names: Sequence[str], only: Sequence[str], without: Sequence[str]) -> list[str]:
+    wanted, unwanted = {n.lower() for n in only}, {n.lower() for n in without}
+    return [n for n in names if (not wanted or n.lower() in wanted) and n.lower() not in unwanted]
+
+
+def _require(names: Sequence[str], listed: Sequence[str], setting: str) -> None:
+    if missing := _narrowed(listed, (), names):
+        raise EngineError(
+            f"The CDC block names {', '.join(missing)} in {setting}, and its rows have no such column.",
+            f"They have: {', '.join(names)}.",
+        )

@@ -1,0 +1,77 @@
+"""What the tables of one run share."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.warehouse import Warehouse
+from sdp_runtime.spec import Session, Table
+
+# The engine relies on these, so no setting overrides them.
+_REQUIRED_CONF = {
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.csv.parser.columnPruning.enabled": "false",
+    "spark.sql.json.enablePartialResults": "true",
+    "spark.sql.legacy.javaCharsets": "true",
+    "spark.sql.variant.allowDuplicateKeys": "true",
+}
+
+
+def configured_session(spark: SparkSession, session: Session, conf: Mapping[str, str]) -> SparkSession:
+    """A session of its own, so that one flow's settings reach no other."""
+    own = spark.newSession()
+    meaning = {"spark.sql.ansi.enabled": str(session.ansi).lower(), "spark.sql.session.timeZone": session.timezone}
+    for key, value in {**meaning, **conf, **_REQUIRED_CONF}.items():
+        own.conf.set(key, value)
+    return own
+
+
+@dataclass(frozen=True)
+class Context:
+    warehouse: Warehouse
+    # Every table of the project, by name.
+    tables: Mapping[str, Table]
+    # Called only when there is work, since it may start the JVM.
+    spark: Callable[[], SparkSession]
+    lock: Callable[[str], AbstractContextManager[object]]
+    external_writes: bool = False
+
+    def external_path(self, table: Table) -> str | None:
+        if table.path is None or not self.external_writes:
+            return None
+        return table.path.resolved
+
+    def location(self, table: Table) -> Path:
+        external = self.external_path(table)
+        return local_path(external) if external else self.warehouse.table_path(table.name)
+
+
+def local_path(resolved: str) -> Path:
+    if not Path(resolved).is_absolute():
+        raise EngineError(
+            f"Delta tables outside the local file system are not supported yet: {resolved}.",
+            "Rewrite the path under `paths` in sdp.yml, or with --map.",
+        )
+    return Path(resolved)
+
+
+@dataclass
+class Report:
+    """What one table's run has to tell, gathered as it goes."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def some(names: list[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

@@ -1,0 +1,131 @@
+"""The Delta operations that the engine uses, on a table addressed by path."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from sdp_runtime.engine.schemas import field_paths, find, relaxed, widens
+from sdp_runtime.flows.quoting import delta_path, identifiers, literal
+from sdp_runtime.flows.transform import column
+
+_MAPPING = "delta.columnMapping.mode"
+_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+
+
+@dataclass(frozen=True)
+class Txn:
+    """Makes a write idempotent. Delta skips a write whose app id has reached its version."""
+
+    app_id: str
+    version: int
+
+    def step(self, name: str) -> "Txn":
+        return Txn(f"{self.app_id}/{name}", self.version)
+
+
+@contextmanager
+def temp_view(rows: DataFrame) -> Iterator[str]:
+    name = f"sdp_{uuid.uuid4().hex}"
+    rows.createTempView(name)
+    try:
+        yield name
+    finally:
+        rows.sparkSession.catalog.dropTempView(name)
+
+
+class DeltaTable:
+    def __init__(self, spark: SparkSession, path: Path) -> None:
+        self._spark = spark
+        self._path = str(path)
+        self.sql_name = delta_path(self._path)
+
+    def read(self) -> DataFrame:
+        return self._spark.read.format("delta").load(self._path)
+
+    def detail(self) -> Row:
+        columns = ("id", "description", "properties", "clusteringColumns", "tableFeatures")
+        return self._spark.sql(f"DESCRIBE DETAIL {self.sql_name}").select(*columns).collect()[0]
+
+    def replace(
+        self,
+        like: DataFrame,
+        comment: str | None = None,
+        properties: Mapping[str, str] | None = None,
+        partition_by: Sequence[str] = (),
+        cluster_by: Sequence[str] = (),
+    ) -> None:
+        """Creates an empty table. One that is already there stays readable by time travel."""
+        properties = {**({_MAPPING: "name"} if _needs_mapping(like.schema) else {}), **(properties or {})}
+        clauses = [
+            partition_by and f"PARTITIONED BY ({identifiers(partition_by)})",
+            cluster_by and f"CLUSTER BY ({identifiers(cluster_by)})",
+            comment and f"COMMENT {literal(comment)}",
+            properties and f"TBLPROPERTIES ({_pairs(properties)})",
+        ]
+        with temp_view(self._empty(like.schema)) as view:
+            self._spark.sql(
+                f"CREATE OR REPLACE TABLE {self.sql_name} USING delta "
+                f"{' '.join(str(c) for c in clauses if c)} AS SELECT * FROM {view}"
+            )
+
+    def set_properties(self, properties: Mapping[str, str]) -> None:
+        self._alter(f"SET TBLPROPERTIES ({_pairs(properties)})")
+
+    def unset_properties(self, names: Sequence[str]) -> None:
+        self._alter(f"UNSET TBLPROPERTIES IF EXISTS ({', '.join(map(literal, names))})")
+
+    def set_comment(self, comment: str | None) -> None:
+        self._spark.sql(f"COMMENT ON TABLE {self.sql_name} IS {literal(comment or '')}")
+
+    def set_clustering(self, columns: Sequence[str]) -> None:
+        self._alter(f"CLUSTER BY ({identifiers(columns)})" if columns else "CLUSTER BY NONE")
+
+    def admit(self, rows: DataFrame) -> DataFrame:
+        """Adds the rows' new columns to the table, and returns the rows in the table's types."""
+        schema = self.read().schema
+        casts, evolves = {}, False
+        for field in rows.schema:
+            stored = find(schema, field.name)
+            if stored is None or not widens(field.dataType, stored.dataType):
+                evolves = True
+            elif field.dataType.simpleString() != stored.dataType.simpleString():
+                casts[field.name] = column(field.name).cast(stored.dataType)
+        rows = rows.withColumns(casts) if casts else rows
+        if evolves:
+            if _needs_mapping(rows.schema) and self.detail().properties.get(_MAPPING, "none") == "none":
+                self.set_properties({_MAPPING: "name"})
+            writer = self._empty(rows.schema).write.format("delta").mode("append")
+            writer.option("mergeSchema", "true").save(self._path)
+        return rows
+
+    def append(self, rows: DataFrame, txn: Txn) -> None:
+        # As options of this write. As session settings they would make Delta skip the next one too.
+        writer = rows.write.format("delta").mode("append").option("mergeSchema", "true")
+        writer.option("txnAppId", txn.app_id).option("txnVersion", txn.version).save(self._path)
+
+    def _alter(self, action: str) -> None:
+        self._spark.sql(f"ALTER TABLE {self.sql_name} {action}")
+
+    def _empty(self, schema: StructType) -> DataFrame:
+        return empty_frame(self._spark, schema)
+
+
+def empty_frame(spark: SparkSession, schema: StructType) -> DataFrame:
+    # createDataFrame([]) would start Python workers.
+    nulls = (F.lit(None).cast(relaxed(f.dataType)).alias(f.name, metadata=f.metadata) for f in schema)
+    return spark.range(0).select(*nulls).limit(0)
+
+
+def _needs_mapping(schema: StructType) -> bool:
+    return any(_NEEDS_MAPPING.search(path[-1]) for path in field_paths(schema))
+
+
+def _pairs(properties: Mapping[str, str]) -> str:
+    return ", ".join(f"{literal(key)} = {literal(value)}" for key, value in properties.items())

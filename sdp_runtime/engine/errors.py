@@ -1,0 +1,62 @@
+"""Failures with a cause and a way out, instead of a JVM stack trace."""
+
+import re
+
+from py4j.protocol import Py4JJavaError
+
+from sdp_runtime.result import RuleCount
+
+_MAX_LENGTH = 1500
+FULL_REFRESH = "a full refresh (`--full-refresh`, or `full_refresh: true` in the launchpad)"
+
+_FIXES = {
+    "DELTA_FAILED_TO_MERGE_FIELDS": f"Cast the column back to its old type, or run {FULL_REFRESH}.",
+    "DELTA_SOURCE_TABLE_IGNORE_CHANGES": f"Set the reader option `skipChangeCommits`, or run {FULL_REFRESH}.",
+    "DELTA_SOURCE_IGNORE_DELETE": f"Set the reader option `ignoreDeletes`, or run {FULL_REFRESH}.",
+    "DIFFERENT_DELTA_TABLE_READ_BY_STREAMING_SOURCE": f"Restore the source table, or run {FULL_REFRESH}.",
+    "FAILED_READ_FILE": "Correct or remove the file, and run again.",
+    "CAST_INVALID_INPUT": "Use `try_cast`, or set `ansi: false` in sdp.yml.",
+}
+
+
+class EngineError(Exception):
+    """Something that the user can put right."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(f"{cause} {fix}".strip())
+
+
+class RuleViolation(EngineError):
+    """An `expect_or_fail` rule stopped a batch."""
+
+    def __init__(self, cause: str, fix: str, counts: dict[str, RuleCount]) -> None:
+        super().__init__(cause, fix)
+        self.counts = counts
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, EngineError):
+        return " ".join([str(error), *getattr(error, "__notes__", ())])
+    messages = [_first_paragraph(message) for message in _messages(error)]
+    # Spark wraps a cause in layers. The innermost error class and the root say it all.
+    classified = [m for m in messages if m.startswith("[") and not m.startswith("[STREAM_FAILED]")]
+    named_file = [m for m in classified if m.startswith("[FAILED_READ_FILE")]
+    text = " ".join(dict.fromkeys([*named_file[:1], *classified[-1:], messages[-1]]))[:_MAX_LENGTH]
+    fix = next((fix for code, fix in _FIXES.items() if any(code in m for m in messages)), "")
+    return f"{text} {fix}".strip()
+
+
+def _messages(error: BaseException) -> list[str]:
+    """The chain of causes, outermost first."""
+    cause = error.java_exception if isinstance(error, Py4JJavaError) else getattr(error, "_origin", None)
+    messages = []
+    while cause is not None:
+        messages.append(cause.getMessage() or cause.toString())
+        cause = cause.getCause()
+    return messages or [f"{type(error).__name__}: {error}"]
+
+
+def _first_paragraph(message: str) -> str:
+    # What follows is a query plan or a stack trace.
+    head = re.split(r" SQLSTATE: |;\n|\n\tat |\n=== ", message, maxsplit=1)[0]
+    return " ".join(head.split())

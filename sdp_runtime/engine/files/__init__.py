@@ -1,0 +1,1 @@
+"""Incremental file ingestion with the behaviour of Auto Loader."""

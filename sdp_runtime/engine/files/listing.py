@@ -1,0 +1,118 @@
+"""Which files a `cloudFiles` source has."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.files.hadoop import HadoopFiles
+from sdp_runtime.spec import Source
+from sdp_runtime.spec.files import moment
+
+_GLOB = re.compile(r"[*?\[{]")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    # Relative to the source's root, so that a project can move with its data.
+    name: str
+    uri: str
+    size: int
+    modified_ms: int
+
+    @property
+    def stamp(self) -> list[int]:
+        return [self.size, self.modified_ms]
+
+
+@dataclass(frozen=True)
+class Listing:
+    # The folder above any wildcard.
+    root: str
+    # Oldest first.
+    files: list[DataFile]
+
+
+def list_files(source: Source, timezone: str, hadoop: Callable[[], HadoopFiles]) -> Listing:
+    assert source.path is not None
+    root, pattern = _split(source.path.written, source.path.resolved)
+    if Path(root).is_absolute():
+        found = _local(Path(root), source.path.written)
+    else:
+        found = (DataFile(n, uri, size, at) for n, uri, size, at in hadoop().walk(root))
+    # A pattern that matches a folder takes in all below it.
+    in_path = re.compile(_glob(pattern) + "(/.*)?" if pattern else ".*", re.DOTALL)
+    name_filter = source.option("pathGlobFilter") or source.option("fileNamePattern") or "*"
+    in_name = re.compile(_glob(name_filter), re.DOTALL)
+    after = _milliseconds(source.option("modifiedAfter"), ZoneInfo(timezone), float("-inf"))
+    before = _milliseconds(source.option("modifiedBefore"), ZoneInfo(timezone), float("inf"))
+    files = [
+        file
+        for file in found
+        if not any(map(_is_hidden, file.name.split("/")))
+        and in_path.fullmatch(file.name)
+        and in_name.fullmatch(file.name.rpartition("/")[2])
+        and after < file.modified_ms < before
+    ]
+    return Listing(root, sorted(files, key=lambda file: (file.modified_ms, file.name)))
+
+
+def _split(written: str, resolved: str) -> tuple[str, str]:
+    """Wildcards count only where they were written: the project's own folder may hold brackets."""
+    parts = [part for part in written.split("/") if part]
+    depth = next((len(parts) - i for i, part in enumerate(parts) if _GLOB.search(part)), 0)
+    root, *pattern = resolved.rstrip("/").rsplit("/", depth)
+    return root or "/", "/".join(pattern)
+
+
+def _is_hidden(name: str) -> bool:
+    # As in Spark, which would drop these from a read without a word.
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
+
+
+def _local(root: Path, written: str) -> Iterator[DataFile]:
+    if not root.exists():
+        raise EngineError(
+            f"The source folder {root} does not exist.",
+            f"Create it, correct the path {written}, or rewrite it with `paths` in sdp.yml or --map FROM=TO.",
+        )
+    pending: list[tuple[Path, frozenset[tuple[int, int]]]] = [(root, frozenset())]
+    while pending:
+        path, above = pending.pop()
+        try:
+            stat = path.stat()
+            if not path.is_dir():
+                name = path.name if path == root else path.relative_to(root).as_posix()
+                yield DataFile(name, f"file:{path}", stat.st_size, stat.st_mtime_ns // 1_000_000)
+            elif (identity := (stat.st_dev, stat.st_ino)) not in above:
+                pending += [(path / n, above | {identity}) for n in os.listdir(path) if not _is_hidden(n)]
+        except FileNotFoundError:
+            continue  # Gone since its folder was listed.
+
+
+def _glob(pattern: str) -> str:
+    """Hadoop's glob syntax as a regular expression."""
+    plain = {"*": "[^/]*", "?": "[^/]"}
+    regex, depth = "", 0
+    for token in re.findall(r"\\.|\[[^\]]+\]|.", pattern, re.DOTALL):
+        if token == "{" or (depth and token in ",}"):
+            depth += {"{": 1, ",": 0, "}": -1}[token]
+            regex += {"{": "(?:", ",": "|", "}": ")"}[token]
+        elif len(token) > 2:
+            regex += "[^" + token[2:] if token[1] in "!^" else token
+        else:
+            regex += plain.get(token) or re.escape(token[-1])
+    if depth:
+        raise EngineError(f"The pattern {pattern} has an unclosed brace.", "Close it, or escape it with \\.")
+    return regex
+
+
+def _milliseconds(text: str | None, zone: tzinfo, default: float) -> float:
+    if text is None:
+        return default
+    at = moment(text)
+    return at.replace(tzinfo=at.tzinfo or zone).timestamp() * 1000

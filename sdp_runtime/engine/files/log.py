@@ -1,0 +1,76 @@
+"""The checkpoint of a file source: a batch is planned before it is written, and committed after."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyspark.sql.types import StructType
+
+from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
+from sdp_runtime.engine.warehouse import read_json, write_json
+from sdp_runtime.spec.codec import decode, encode
+
+
+@dataclass(frozen=True)
+class Batch:
+    number: int
+    # Name to size and modification time.
+    files: dict[str, list[int]]
+    # The inferred schema as Spark's JSON. It lasts only once its batch is committed, so a bad
+    # file that is corrected leaves no trace in it.
+    schema: str | None = None
+    partitions: list[str] = field(default_factory=list)
+    # What the schema was inferred from.
+    basis: str = ""
+
+    @property
+    def struct(self) -> StructType | None:
+        return StructType.fromJson(json.loads(self.schema)) if self.schema else None
+
+
+class FileLog:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.read_files: dict[str, list[int]] = {}
+        self.last: Batch | None = None
+        for path in sorted((folder / "committed").glob("[0-9]*.json")):
+            batch = decode(Batch, read_json(path))
+            if batch.number != self.next_number:
+                raise EngineError(
+                    f"The checkpoint {folder} lacks batch {self.next_number}.", f"Restore it, or run {FULL_REFRESH}."
+                )
+            self._remember(batch)
+
+    @property
+    def next_number(self) -> int:
+        return self.last.number + 1 if self.last else 0
+
+    def unfinished(self) -> Batch | None:
+        stored = read_json(self._folder / "planned.json")
+        return decode(Batch, stored) if stored and stored["number"] == self.next_number else None
+
+    def plan(self, batch: Batch) -> None:
+        write_json(self._folder / "planned.json", encode(batch))
+
+    def commit(self, batch: Batch) -> None:
+        write_json(self._folder / "committed" / f"{batch.number:012}.json", encode(batch))
+        self._remember(batch)
+
+    def claim_root(self, root: str, warehouse: Path) -> bool:
+        """Ties the checkpoint to its source folder. True on the very first start."""
+        # The same place beside the warehouse counts too, so that a project can move whole.
+        relative = os.path.relpath(root, warehouse) if Path(root).is_absolute() else root
+        here, stored = {"root": root, "relative": relative}, read_json(self._folder / "source.json")
+        if stored and self.read_files and root != stored["root"] and relative != stored["relative"]:
+            raise EngineError(
+                f"Its source folder was {stored['root']} and is now {root}, so files could be read twice.",
+                f"Point it back (a symbolic link will do), or run {FULL_REFRESH}.",
+            )
+        if stored != here:
+            write_json(self._folder / "source.json", here)
+        return stored is None
+
+    def _remember(self, batch: Batch) -> None:
+        self.read_files |= batch.files
+        self.last = batch

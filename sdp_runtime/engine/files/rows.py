@@ -1,0 +1,154 @@
+"""From parsed records to a source's rows, accounting for all that did not fit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sdp_runtime.engine.context import some
+from sdp_runtime.engine.delta import DeltaTable, Txn, empty_frame
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.files import partitions
+from sdp_runtime.engine.files.format import BROKEN, FILE, REST, TEXT, FileFormat, json_object
+from sdp_runtime.engine.files.schema import Groups, corrupt_column
+from sdp_runtime.engine.schemas import find
+from sdp_runtime.flows.quoting import delta_path
+from sdp_runtime.flows.transform import column, with_file_metadata
+from sdp_runtime.spec.files import rescue_column
+
+# The fields of `_metadata` that every format has.
+_FILE_FIELDS = {
+    "file_path": "string",
+    "file_name": "string",
+    "file_size": "bigint",
+    "file_block_start": "bigint",
+    "file_block_length": "bigint",
+    "file_modification_time": "timestamp",
+}
+_FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in _FILE_FIELDS.items())}>"
+
+
+class RowBuilder:
+    def __init__(self, files: FileFormat[Any], schema: T.StructType, partition_keys: list[str]) -> None:
+        self._files = files
+        self._source = source = files.source
+        self._schema = schema
+        self._keys = {key.lower() for key in partition_keys}
+        self._rescue, self._corrupt = rescue_column(source), corrupt_column(source)
+        default = "DROPMALFORMED" if source.option("badRecordsPath") else "PERMISSIVE"
+        self._mode = (source.option("mode") or default).upper()
+        ours = {(self._rescue or "").lower(), self._corrupt.lower()}
+        # Partition columns are in the path, and the reader fills the other two.
+        self._in_files = T.StructType([f for f in schema if f.name.lower() not in ours | self._keys])
+        # With a rescue column, a value of the wrong type costs a record nothing.
+        self._malformed = F.col(BROKEN) if self._rescue else F.col(TEXT).isNotNull()
+
+    def no_rows(self) -> DataFrame:
+        extra = T.DataType.fromDDL(f"{FILE} {_FILE_TYPE}, {REST} string, {TEXT} string, {BROKEN} boolean")
+        assert isinstance(extra, T.StructType)
+        parsed = empty_frame(self._files.spark, T.StructType([*self._schema, *extra]))
+        return self._rows(parsed)
+
+    @contextmanager
+    def read(self, groups: Groups, malformed_table: Path, txn: Txn) -> Iterator[DataFrame]:
+        parsed = reduce(DataFrame.union, (self._parse(*group) for group in groups.items())).persist()
+        try:
+            found = self._inspect(parsed)
+            if found.malformed and self._mode == "FAILFAST":
+                raise EngineError(
+                    f"The mode is FAILFAST, and {unquote(found.file)} has a malformed record.",
+                    "Correct or remove the file, or use the mode PERMISSIVE.",
+                )
+            yield self._rows(parsed)
+            self._account(found, parsed, malformed_table, txn)
+        finally:
+            parsed.unpersist()
+
+    def _parse(self, shape: Any, files: Any) -> DataFrame:
+        # A file may repeat its partition columns, and then they are no strangers.
+        names = {*self._in_files.names}
+        names |= {n for n in self._schema.names if n.lower() in self._keys and self._files.may_hold(shape, n)}
+        wanted = T.StructType([f for f in self._schema if f.name in names])
+        parsed = self._files.parse(shape, files, wanted)
+        values, lost = [], []
+        for field in self._schema:
+            value = column(field.name) if field.name in wanted.names else F.lit(None).cast(field.dataType)
+            if field.name.lower() in self._keys:
+                text = partitions.text_of(field.name, F.col(f"{FILE}.file_path"))
+                typed = text.try_cast(field.dataType)
+                value = F.coalesce(typed, value)
+                lost.append(F.when(typed.isNull(), text).alias(field.name))
+            values.append(value.alias(field.name))
+        return parsed.select(
+            *values,
+            F.struct(*(F.col(FILE)[name].alias(name) for name in _FILE_FIELDS)).alias(FILE),
+            _joined(F.col(REST), json_object(lost)).alias(REST),
+            TEXT,
+            BROKEN,
+        )
+
+    def _rows(self, parsed: DataFrame) -> DataFrame:
+        if self._mode == "DROPMALFORMED":
+            parsed = parsed.where(~self._malformed)
+        filled: dict[str, Column] = {}
+        if find(self._schema, self._corrupt) or self._source.option("columnNameOfCorruptRecord"):
+            filled[self._corrupt] = F.when(self._malformed, F.col(TEXT))
+        if self._rescue:
+            path = json_object([F.col(f"{FILE}.file_path").alias("_file_path")])
+            filled[self._rescue] = F.when(F.col(REST).isNotNull(), _joined(F.col(REST), path))
+        commented = (column(f.name).alias(f.name, metadata=f.metadata) for f in self._schema)
+        rows = parsed.select(*commented, FILE, REST, TEXT, BROKEN).withColumns(filled)
+        if self._source.metadata is None:
+            return rows.drop(FILE, REST, TEXT, BROKEN)
+        if not find(self._schema, "_metadata"):
+            rows = rows.withColumn("_metadata", F.col(FILE))
+        return with_file_metadata(rows.drop(FILE, REST, TEXT, BROKEN), self._source.metadata)
+
+    def _inspect(self, parsed: DataFrame) -> Any:
+        texts = [column(f.name) for f in self._in_files if isinstance(f.dataType, T.StringType)]
+        leftover = F.col(REST).isNotNull() & ~self._malformed
+        return parsed.agg(
+            F.count_if(self._malformed).alias("malformed"),
+            F.min(F.when(self._malformed, F.col(f"{FILE}.file_name"))).alias("file"),
+            F.count_if(leftover).alias("leftovers"),
+            F.max(F.when(leftover, F.json_object_keys(REST))).alias("keys"),
+            F.count_if(F.concat_ws("", *texts).contains("\ufffd")).alias("garbled"),
+        ).collect()[0]
+
+    def _account(self, found: Any, parsed: DataFrame, malformed_table: Path, txn: Txn) -> None:
+        report = self._files.report
+        if found.malformed:
+            records = parsed.where(self._malformed).select(
+                F.col(f"{FILE}.file_path"), F.col(TEXT).alias("record"), F.current_timestamp().alias("read_at")
+            )
+            DeltaTable(self._files.spark, malformed_table).append(records, txn.step("malformed"))
+            report.counts["rows_malformed"] += found.malformed
+            fate = "were left out" if self._mode == "DROPMALFORMED" else "have NULL for what could not be read"
+            report.note(
+                f"Malformed records: {found.malformed}, first in {unquote(found.file)}. They {fate}. "
+                f"Their text is in {delta_path(str(malformed_table))}."
+            )
+        if found.leftovers and self._rescue:
+            report.counts["rows_rescued"] += found.leftovers
+            report.note(f"Rows with values in {self._rescue}: {found.leftovers} (such as {some(found['keys'])}).")
+        elif found.leftovers:
+            report.note(
+                f"Rows with fields that the schema lacks: {found.leftovers} (such as {some(found['keys'])}). "
+                "Add them to the schema, or keep them with the reader option `rescuedDataColumn`."
+            )
+        if found.garbled:
+            report.note(
+                f"Rows with the replacement character U+FFFD: {found.garbled}. Check the reader option `encoding`."
+            )
+
+
+def _joined(left: Column, right: Column) -> Column:
+    """Two JSON objects as one. Either may be NULL."""
+    both = F.concat(F.left(left, F.length(left) - 1), F.lit(","), F.substr(right, F.lit(2)))
+    return F.coalesce(both, left, right)

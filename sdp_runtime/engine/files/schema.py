@@ -1,0 +1,96 @@
+"""The schema that a batch of files is read with: given, inferred or evolved."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.sql import types as T
+
+from sdp_runtime.engine.context import some
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.files import partitions
+from sdp_runtime.engine.files.format import FileFormat
+from sdp_runtime.engine.files.listing import DataFile
+from sdp_runtime.engine.schemas import extended, field_paths, find, relaxed
+from sdp_runtime.spec import Source
+from sdp_runtime.spec.files import evolution_mode, partition_columns, rescue_column
+
+Groups = Mapping[Any, Sequence[DataFile]]
+
+
+def corrupt_column(source: Source) -> str:
+    return source.option("columnNameOfCorruptRecord") or "_corrupt_record"
+
+
+def first_schema(files: FileFormat[Any], groups: Groups) -> tuple[T.StructType, list[str]] | None:
+    """Infers the schema and the partition columns. None if the files hold no record."""
+    source = files.source
+    schema = _inferred(files, groups, None)
+    if not schema.names:
+        return None
+    found = partitions.found_in(file for group in groups.values() for file in group)
+    listed = partition_columns(source)
+    keys = list(found) if listed is None else listed
+    for key in keys:
+        kind = partitions.inferred_type(found.get(key, set()) if files.infers_types else set())
+        schema = extended(schema, T.StructType([T.StructField(key, kind)]))
+    return schema, keys
+
+
+def evolved(files: FileFormat[Any], groups: Groups, schema: T.StructType) -> T.StructType:
+    """Applies the evolution mode to the columns that these files bring."""
+    mode = evolution_mode(files.source)
+    if mode not in ("addNewColumns", "failOnNewColumns"):
+        return schema
+    known = with_hints(files.source, schema)
+    grown = extended(schema, _inferred(files, groups, known))
+    old = {".".join(path).lower() for path in field_paths(known)}
+    paths = field_paths(with_hints(files.source, grown))
+    new = [name for name in map(".".join, paths) if name.lower() not in old]
+    if new and mode == "failOnNewColumns":
+        raise EngineError(
+            f"The new files have new columns ({some(new)}), and schemaEvolutionMode is failOnNewColumns.",
+            "Add them to the schema or to `cloudFiles.schemaHints`, or remove the files.",
+        )
+    if new:
+        files.report.note(f"New columns: {some(new, 20)}.")
+    return grown
+
+
+def given_schema(source: Source) -> T.StructType:
+    assert source.schema is not None
+    schema = relaxed(T.DataType.fromDDL(source.schema.ddl))
+    assert isinstance(schema, T.StructType)
+    return schema
+
+
+def with_hints(source: Source, schema: T.StructType) -> T.StructType:
+    for hint in () if source.schema else source.hints:
+        hinted = _hinted(schema, hint.path, relaxed(T.DataType.fromDDL(hint.type)))
+        assert isinstance(hinted, T.StructType)
+        schema = hinted
+    return schema
+
+
+def _hinted(kind: T.DataType, path: Sequence[str], hint: T.DataType) -> T.DataType:
+    if not path:
+        return hint
+    step, rest = path[0], path[1:]
+    if isinstance(kind, T.ArrayType) and step == "element":
+        return T.ArrayType(_hinted(kind.elementType, rest, hint))
+    if isinstance(kind, T.MapType) and step == "key":
+        return T.MapType(_hinted(kind.keyType, rest, hint), kind.valueType)
+    if isinstance(kind, T.MapType) and step == "value":
+        return T.MapType(kind.keyType, _hinted(kind.valueType, rest, hint))
+    if not isinstance(kind, T.StructType):
+        # Untyped inference gives a string here, so the hint also says what the parent is.
+        parent = T.ArrayType(T.StringType()) if step == "element" else T.StructType()
+        return _hinted(parent, path, hint)
+    old = find(kind, step)
+    new = T.StructField(step, _hinted(old.dataType if old else T.StringType(), rest, hint))
+    return T.StructType([new if f is old else f for f in kind] if old else [*kind, new])
+
+
+def _inferred(files: FileFormat[Any], groups: Groups, known: T.StructType | None) -> T.StructType:
+    ours = (rescue_column(files.source) or "").lower()
+    schema = files.infer(groups, known) if groups else T.StructType()
+    return T.StructType([T.StructField(f.name, relaxed(f.dataType)) for f in schema if f.name.lower() != ours])

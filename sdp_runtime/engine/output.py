@@ -1,0 +1,108 @@
+"""A declared table on disk: created, emptied and kept in line with its spec."""
+
+import shutil
+from collections.abc import Callable
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sdp_runtime.engine.context import Context, Report
+from sdp_runtime.engine.delta import DeltaTable
+from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
+from sdp_runtime.engine.state import OutputState
+from sdp_runtime.engine.warehouse import last_commit
+from sdp_runtime.result import TableFacts
+from sdp_runtime.spec import Field, Table
+from sdp_runtime.spec.properties import applies_locally
+from sdp_runtime.spec.reset import reset_reasons
+
+
+class Output:
+    def __init__(
+        self, context: Context, spec: Table, state: OutputState, save: Callable[[], None], report: Report
+    ) -> None:
+        self.spec = spec
+        self.state = state
+        self.path = context.location(spec)
+        self._context = context
+        self._save = save
+        self._report = report
+
+    @property
+    def exists(self) -> bool:
+        return self.state.delta_id is not None
+
+    def verify(self, spark: SparkSession) -> None:
+        """Stops a table that would lose or double rows if it simply went on."""
+        external = self._context.external_path(self.spec)
+        if self.state.applied is None or not self.exists:
+            self.state.external_path = external
+            return
+        if reasons := reset_reasons(self.state.applied, self.spec):
+            raise EngineError(
+                f"The rows in {self.spec.name} do not fit its spec any more: {'; '.join(reasons)}.",
+                f"Undo the edit, or run {FULL_REFRESH}.",
+            )
+        if last_commit(self.path) is None or self.delta(spark).detail().id != self.state.delta_id:
+            raise EngineError(
+                f"The table that {self.spec.name}'s checkpoints belong to is no longer at {self.path}.",
+                f"Put it back, or run {FULL_REFRESH}.",
+            )
+        self.state.external_path = external
+
+    def delta(self, spark: SparkSession) -> DeltaTable:
+        return DeltaTable(spark, self.path)
+
+    def admit(self, rows: DataFrame) -> DataFrame:
+        """Makes the table ready for these rows, and returns them in its types."""
+        delta = self.delta(rows.sparkSession)
+        if not self.exists:
+            self._create(delta, rows)
+        rows = delta.admit(rows)
+        # After the new columns, which may be clustered by, and before the rows, which a new
+        # property such as the change feed has to see.
+        self.align(rows.sparkSession)
+        return rows
+
+    def align(self, spark: SparkSession) -> None:
+        """Applies edits to the comment, the properties and the clustering."""
+        delta, spec, applied = self.delta(spark), self.spec, self.state.applied or self.spec
+        wanted, had = _properties(spec), _properties(applied)
+        # Properties that someone else set are not ours to remove.
+        if removed := [name for name in had if name not in wanted]:
+            delta.unset_properties(removed)
+        if changed := {name: value for name, value in wanted.items() if had.get(name) != value}:
+            delta.set_properties(changed)
+        if spec.comment != applied.comment:
+            delta.set_comment(spec.comment)
+        if spec.cluster_by != applied.cluster_by:
+            delta.set_clustering(spec.cluster_by)
+        self.state.applied = spec
+
+    def facts(self, spark: SparkSession) -> TableFacts:
+        commit = last_commit(self.path)
+        assert commit is not None
+        assert self.state.delta_id is not None
+        rows = self.delta(spark).read()
+        columns = tuple(Field(f.name, f.dataType.simpleString()) for f in rows.schema)
+        return TableFacts(self.state.delta_id, int(commit[:20]), rows.count(), columns, str(self.path))
+
+    def _create(self, delta: DeltaTable, like: DataFrame) -> None:
+        spec = self.spec
+        if last_commit(self.path):
+            old = delta.detail()
+            if old.properties.get("delta.appendOnly", "").lower() == "true":
+                delta.unset_properties(["delta.appendOnly"])
+            if spec.partition_columns and "clustering" in old.tableFeatures:
+                # Delta cannot turn a table that was ever clustered into a partitioned one.
+                aside = self._context.warehouse.internal / "replaced" / old.id
+                aside.parent.mkdir(exist_ok=True)
+                shutil.move(self.path, aside)
+                self._report.note(f"The clustered table that {spec.name} replaces is kept at {aside}.")
+        delta.replace(like, spec.comment, _properties(spec), spec.partition_columns, spec.cluster_by)
+        self.state.delta_id = delta.detail().id
+        self.state.applied = spec
+        self._save()
+
+
+def _properties(spec: Table) -> dict[str, str]:
+    return {name: value for name, value in spec.properties.items() if applies_locally(name)}

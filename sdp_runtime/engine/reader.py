@@ -1,0 +1,38 @@
+"""What the engine asks of a source."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sdp_runtime.engine.delta import Txn
+from sdp_runtime.engine.state import FlowState
+
+Handler = Callable[[DataFrame, Txn], None]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    state: FlowState
+    # Names the table, the flow and this checkpoint.
+    app_id: str
+
+    def txn(self, batch: int) -> Txn:
+        return Txn(self.app_id, batch)
+
+
+class Reader(Protocol):
+    def survey(self) -> str:
+        """Looks at the source, if possible without a JVM. An equal answer means nothing new."""
+
+    def drain(self, spark: SparkSession, checkpoint: Checkpoint, handle: Handler) -> int:
+        """Hands over all that is new, and returns the number of batches.
+
+        A batch whose handler fails comes again in the next run, under the same number.
+        """
+
+    def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:
+        """The source's columns, or None while they are unknown."""

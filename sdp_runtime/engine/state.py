@@ -1,0 +1,122 @@
+"""What the warehouse remembers about a table and its quarantine table."""
+
+import shutil
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
+from sdp_runtime.engine.warehouse import Warehouse, read_json, write_json
+from sdp_runtime.result import RuleCount, TableFacts
+from sdp_runtime.spec import Expectation, Flow, Table
+from sdp_runtime.spec.codec import decode, encode
+from sdp_runtime.spec.hashing import digest
+
+
+@dataclass
+class OutputState:
+    # Set only outside the warehouse, so that the warehouse can move.
+    external_path: str | None = None
+    # None until the table has been created, or emptied by a full refresh.
+    delta_id: str | None = None
+    applied: Table | None = None
+    facts: TableFacts | None = None
+
+
+@dataclass
+class FlowState:
+    checkpoint_id: str
+    # The Delta id of the table that it streams from.
+    source_id: str | None = None
+    # A `once` flow that has run.
+    done: bool = False
+
+
+@dataclass
+class TableState:
+    # Names the folder of checkpoints and CDC state. A full refresh starts a new one.
+    generation: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    refreshed_by: str | None = None
+    outputs: dict[str, OutputState] = field(default_factory=dict)
+    flows: dict[str, FlowState] = field(default_factory=dict)
+    # There is no schema to create the table with until a file arrives.
+    waiting: bool = False
+    # The counts below are keyed by `rule_key`.
+    counts: dict[str, RuleCount] = field(default_factory=dict)
+    # Per batch, saved before its write, so that a killed run's warnings reach the next report.
+    unreported: dict[str, dict[str, RuleCount]] = field(default_factory=dict)
+    # The counts of a batch that a fail rule stopped, until a run gets past it.
+    violation: dict[str, RuleCount] = field(default_factory=dict)
+    # All that the last complete run saw. While it holds, there is nothing to do.
+    fingerprint: str | None = None
+
+
+def rule_key(rule: Expectation) -> str:
+    """Counts do not outlive an edit to their rule."""
+    return digest([rule.check, rule.condition, rule.action == "quarantine_copy"])
+
+
+def flow_key(flow: Flow) -> str:
+    return "main" if flow.primary else f"flow-{digest(flow.name)}"
+
+
+class StateStore:
+    """One table's folder under `_sdp/tables`. Hold the table's lock to write to it."""
+
+    def __init__(self, warehouse: Warehouse, name: str) -> None:
+        self.folder = warehouse.state_folder(name)
+        self._file = self.folder / "state.json"
+        self._intent = self.folder / "refresh.json"
+
+    def load(self) -> TableState | None:
+        stored = read_json(self._file)
+        return None if stored is None else decode(TableState, stored)
+
+    def save(self, state: TableState) -> None:
+        write_json(self._file, encode(state))
+
+    def generation_folder(self, state: TableState) -> Path:
+        return self.folder / f"g-{state.generation}"
+
+    def checkpoint(self, state: TableState, flow: Flow) -> tuple[Path, FlowState]:
+        key = flow_key(flow)
+        folder = self.generation_folder(state) / "checkpoints" / key
+        if key not in state.flows:
+            state.flows[key] = FlowState(uuid.uuid4().hex)
+            write_json(folder / "id.json", state.flows[key].checkpoint_id)
+            self.save(state)
+        elif read_json(folder / "id.json") != state.flows[key].checkpoint_id:
+            raise EngineError(
+                f"Its checkpoint {folder} is gone, so reading on would double rows.",
+                f"Restore the folder, or run {FULL_REFRESH}.",
+            )
+        return folder, state.flows[key]
+
+    def request_refresh(self, run_id: str) -> None:
+        """Needs no lock. Every step of a run asks, and the table is reset once."""
+        state = self.load()
+        if state is None or state.refreshed_by != run_id:
+            write_json(self._intent, run_id)
+
+    def refresh_request(self, state: TableState | None) -> str | None:
+        run_id: str | None = read_json(self._intent)
+        return None if state and state.refreshed_by == run_id else run_id
+
+    def start_over(self, run_id: str) -> TableState:
+        state = TableState(refreshed_by=run_id)
+        self.save(state)
+        self._intent.unlink(missing_ok=True)
+        return state
+
+    def remove_old_generations(self, state: TableState) -> None:
+        for folder in self.folder.glob("g-*"):
+            if folder != self.generation_folder(state):
+                shutil.rmtree(folder)
+
+
+def stored_outputs(warehouse: Warehouse) -> dict[str, OutputState]:
+    """Every table that the warehouse has a record of, without a project."""
+    tables = warehouse.internal / "tables"
+    files = [*tables.glob("*/*/state.json"), *tables.glob("*/*/*/state.json")]
+    states = (decode(TableState, read_json(file)) for file in files)
+    return {name: output for state in states for name, output in state.outputs.items()}

@@ -1,0 +1,95 @@
+"""Where tables and their state lie, and what can be learnt about them without a JVM."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from pathlib import Path
+from typing import Any
+
+from sdp_runtime.engine.errors import EngineError
+
+FORMAT_VERSION = 1
+_TABLE_NAME = re.compile(r"[a-z_][a-z0-9_]*(\.[a-z_][a-z0-9_]*){1,2}")
+_COMMIT = re.compile(r"\d{20}\.json")
+
+
+class Warehouse:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.internal = self.root / "_sdp"
+
+    def check_format(self) -> None:
+        marker = read_json(self.internal / "format.json")
+        if marker is not None and marker["version"] > FORMAT_VERSION:
+            raise EngineError(
+                f"The warehouse {self.root} has format version {marker['version']}, "
+                f"and this release reads up to {FORMAT_VERSION}.",
+                "Upgrade sdp-dagster.",
+            )
+
+    def prepare(self) -> None:
+        try:
+            self.check_format()
+            if not (self.internal / "format.json").exists():
+                write_json(self.internal / "format.json", {"version": FORMAT_VERSION})
+        except OSError as error:
+            raise EngineError(
+                f"The warehouse {self.root} cannot be written: {error.strerror}.", "Choose another folder."
+            ) from error
+
+    def table_path(self, name: str) -> Path:
+        return self.root.joinpath(*_checked(name).split("."))
+
+    def state_folder(self, name: str) -> Path:
+        return self.internal.joinpath("tables", *_checked(name).split("."))
+
+
+def _checked(name: str) -> str:
+    if not _TABLE_NAME.fullmatch(name):
+        raise EngineError(f"{name!r} is not a table name.", "Write catalog.schema.table or schema.table.")
+    return name
+
+
+def last_commit(table: Path) -> str | None:
+    """Identifies a Delta table's newest commit, or None if there is no table.
+
+    The content counts too, because a table that is dropped and built again reuses versions.
+    """
+    try:
+        newest = max(filter(_COMMIT.fullmatch, os.listdir(table / "_delta_log")), default=None)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if newest is None:
+        return None
+    with (table / "_delta_log" / newest).open("rb") as commit:
+        return f"{newest}:{hashlib.file_digest(commit, 'sha256').hexdigest()}"
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise EngineError(
+            f"{path} is damaged ({error}).", "Restore it, or delete it and run a full refresh."
+        ) from error
+
+
+def write_json(path: Path, value: Any) -> None:
+    """All or nothing, also across a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    with partial.open("w", encoding="utf-8") as file:
+        json.dump(value, file)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,122 @@
+"""Takes one flow's batches through its rules into the table and the quarantine table."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sdp_runtime.engine.cdc import ChangeApplier
+from sdp_runtime.engine.context import Report
+from sdp_runtime.engine.delta import Txn
+from sdp_runtime.engine.errors import FULL_REFRESH, EngineError, RuleViolation, describe
+from sdp_runtime.engine.output import Output
+from sdp_runtime.engine.state import rule_key
+from sdp_runtime.flows.rules import Rules
+from sdp_runtime.flows.transform import input_view, is_true
+from sdp_runtime.result import RuleCount
+from sdp_runtime.spec import Flow
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class FlowWriter:
+    def __init__(
+        self,
+        flow: Flow,
+        main: Output,
+        quarantine: Output | None,
+        cdc_log: Path,
+        report: Report,
+        record_counts: Callable[[Txn, dict[str, RuleCount]], None],
+    ) -> None:
+        self._flow = flow
+        self._main = main
+        self._rules = Rules(main.spec, flow)
+        self._quarantine = quarantine if self._rules.quarantines else None
+        self._changes = ChangeApplier(flow.cdc, main, cdc_log, report) if flow.cdc else None
+        self._report = report
+        self._record_counts = record_counts
+
+    def prepare(self, like: DataFrame) -> None:
+        """Creates or updates the tables for a source that has no new rows."""
+        self._admit(self._judge(like))
+
+    def write(self, rows: DataFrame, txn: Txn) -> None:
+        # Counting cached rows, unlike observing a write, also works when Delta skips a replay.
+        judged = self._judge(rows).persist()
+        try:
+            counts, verdicts = self._count(judged)
+            self._stop_if_broken(counts, verdicts)
+            kept, quarantined = self._admit(judged)
+            self._record_counts(txn, verdicts)
+            counts["rows_read"] = rows.count() if self._flow.where else counts["rows_read"]
+            to_write, truncates = counts.pop("kept"), counts.pop("truncates", 0)
+            if self._changes and to_write:
+                self._changes.apply(kept, txn, truncates > 0)
+            elif to_write:
+                self._main.delta(rows.sparkSession).append(kept, txn.step("main"))
+                counts["rows_written"] = to_write
+            if self._quarantine and quarantined is not None and counts["rows_quarantined"]:
+                self._quarantine.delta(rows.sparkSession).append(quarantined, txn.step("quarantine"))
+            self._report.counts.update(counts)
+        finally:
+            judged.unpersist()
+
+    def _judge(self, rows: DataFrame) -> DataFrame:
+        view = input_view(rows, self._flow)
+        try:
+            return self._rules.judge(view)
+        except AnalysisException:
+            for rule in self._rules.expectations:
+                try:
+                    view.where(is_true(rule.condition))
+                except AnalysisException as error:
+                    raise EngineError(
+                        f"The rule {rule.name} ({rule.origin}) cannot be evaluated: {describe(error)}"
+                    ) from error
+            raise
+
+    def _admit(self, judged: DataFrame) -> tuple[DataFrame, DataFrame | None]:
+        kept = self._rules.kept(judged)
+        kept = self._changes.prepare(kept) if self._changes else self._main.admit(kept)
+        return kept, self._quarantine.admit(self._rules.quarantined(judged)) if self._quarantine else None
+
+    def _count(self, judged: DataFrame) -> tuple[dict[str, int], dict[str, RuleCount]]:
+        rules = self._rules
+        measures = {
+            "rows_read": F.lit(True),
+            "kept": rules.is_kept(),
+            "rows_dropped": rules.is_dropped(),
+            "rows_quarantined": rules.is_quarantined(),
+        }
+        for name, measure in self._changes.measures().items() if self._changes else ():
+            measures[name] = measure & rules.is_kept()
+        verdicts = [v for r in rules.expectations for v in (~rules.verdict(r), rules.verdict(r))]
+        row = iter(judged.agg(*map(F.count_if, [*measures.values(), *verdicts])).collect()[0])
+        counts, counted_at = {name: next(row) for name in measures}, now()
+        return counts, {rule_key(r): RuleCount(next(row), next(row), counted_at) for r in rules.expectations}
+
+    def _stop_if_broken(self, counts: dict[str, int], verdicts: dict[str, RuleCount]) -> None:
+        broken = [
+            f"the rule {rule.name} ({rule.condition}) failed on {failed} of {counts['rows_read']} rows"
+            for rule in self._rules.expectations
+            if rule.action == "fail" and (failed := verdicts[rule_key(rule)].failed)
+        ]
+        source = self._flow.source
+        if broken:
+            fix = (
+                f"Correct the rule, or correct the rows in {source.table} and run {FULL_REFRESH}."
+                if source.table
+                else "Correct the rule, or correct or remove the file, and run again."
+            )
+            raise RuleViolation(f"expect_or_fail: {'; '.join(broken)}. The batch wrote nothing.", fix, verdicts)
+        if self._flow.cdc and (outside := counts.pop("outside_where", 0)):
+            raise EngineError(
+                f"The CDC block's `where` ({self._flow.cdc.where}) is not true for {outside} of the changes.",
+                "It is a promise about the source and filters nothing. Widen it, or filter with a drop rule.",
+            )

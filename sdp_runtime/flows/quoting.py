@@ -1,0 +1,24 @@
+"""Keeps names and values as text inside SQL and column references."""
+
+from collections.abc import Iterable
+
+
+def identifier(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def identifiers(names: Iterable[str]) -> str:
+    return ", ".join(identifier(name) for name in names)
+
+
+def literal(value: str) -> str:
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def delta_path(location: str) -> str:
+    return "delta." + identifier(location)
+
+
+def nested(path: str) -> str:
+    """A dotted path into a struct, such as `meta.version`."""
+    return ".".join(identifier(part) for part in path.split("."))

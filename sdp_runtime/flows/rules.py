@@ -1,0 +1,78 @@
+"""Expectations as columns: which rows break a rule, and where those rows go."""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import and_, or_
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from sdp_runtime.flows.transform import is_true
+from sdp_runtime.spec import Expectation, Flow, Table
+
+
+class Rules:
+    """The rules that apply to one flow.
+
+    `judge` evaluates each once and the other methods read its verdicts, so a rule that looks at
+    the clock cannot send one row both ways.
+    """
+
+    def __init__(self, table: Table, flow: Flow) -> None:
+        self._cdc = flow.cdc
+        rules = [r for r in table.expectations if flow.primary or r.action != "quarantine_copy"]
+        self._verdicts = {rule: f"__sdp_rule_{i}" for i, rule in enumerate(rules)}
+
+    @property
+    def expectations(self) -> list[Expectation]:
+        return list(self._verdicts)
+
+    @property
+    def quarantines(self) -> bool:
+        return bool(self._with("quarantine") or self._with("quarantine_copy"))
+
+    def judge(self, rows: DataFrame) -> DataFrame:
+        """Adds a column per rule: true if the row breaks it, NULL if the row is exempt."""
+        return rows.select("*", *(self._breaks(rule).alias(name) for rule, name in self._verdicts.items()))
+
+    def verdict(self, rule: Expectation) -> Column:
+        return F.col(self._verdicts[rule])
+
+    def is_quarantined(self) -> Column:
+        copies = [self.verdict(rule) for rule in self._with("quarantine_copy")]
+        return reduce(and_, copies) if copies else self._breaks_any(self._with("quarantine"))
+
+    def is_dropped(self) -> Column:
+        return self._breaks_any(self._with("drop")) & ~self._breaks_any(self._with("quarantine"))
+
+    def is_kept(self) -> Column:
+        return ~self._breaks_any(self._with("drop") + self._with("quarantine"))
+
+    def kept(self, judged: DataFrame) -> DataFrame:
+        return judged.where(self.is_kept()).drop(*self._verdicts.values())
+
+    def quarantined(self, judged: DataFrame) -> DataFrame:
+        rows = judged.where(self.is_quarantined())
+        errors = [
+            F.when(
+                self.verdict(rule), F.struct(F.lit(rule.name).alias("name"), F.lit(rule.condition).alias("expression"))
+            )
+            for rule in self._with("quarantine")
+        ]
+        if errors:
+            rows = rows.withColumn("_errors", F.array_compact(F.array(*errors)))
+        return rows.drop(*self._verdicts.values())
+
+    def _with(self, action: str) -> list[Expectation]:
+        return [rule for rule in self._verdicts if rule.action == action]
+
+    def _breaks(self, rule: Expectation) -> Column:
+        if rule.action == "quarantine_copy":
+            return is_true(rule.condition)
+        # Deletes and truncates often carry no payload, and dropping one would keep a dead row alive.
+        removals = (self._cdc.apply_as_deletes, self._cdc.apply_as_truncates) if self._cdc else ()
+        exempt = reduce(or_, (is_true(c) for c in removals if c), F.lit(False))
+        return F.when(~exempt, ~is_true(rule.condition))
+
+    def _breaks_any(self, rules: Iterable[Expectation]) -> Column:
+        return reduce(or_, (self.verdict(rule).eqNullSafe(True) for rule in rules), F.lit(False))

@@ -1,0 +1,45 @@
+"""What a backend reports about each table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sdp_runtime.spec import Field
+
+Status = Literal["updated", "unchanged", "failed", "skipped"]
+
+
+@dataclass(frozen=True, slots=True)
+class RuleCount:
+    passed: int
+    failed: int
+    # When the rows were counted, as ISO 8601 in UTC. A run with no new rows repeats older counts.
+    counted_at: str
+
+
+@dataclass(frozen=True, slots=True)
+class TableFacts:
+    """A table as a run left it."""
+
+    delta_id: str
+    version: int
+    total_rows: int
+    columns: tuple[Field, ...]
+    location: str
+
+
+@dataclass(frozen=True, slots=True)
+class TableResult:
+    name: str
+    status: Status
+    # Row counts of this run, such as `rows_read` and `rows_written`.
+    counts: Mapping[str, int] = field(default_factory=dict)
+    # By check name. A check whose count is unknown is absent.
+    checks: Mapping[str, RuleCount] = field(default_factory=dict)
+    facts: TableFacts | None = None
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("updated", "unchanged")

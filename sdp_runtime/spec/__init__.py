@@ -1,0 +1,46 @@
+"""Frozen descriptions of tables and of the flows that feed them."""
+
+from sdp_runtime.spec.hashing import code_version, spec_hash
+from sdp_runtime.spec.model import (
+    Cdc,
+    Expectation,
+    Field,
+    FileMetadata,
+    Flow,
+    Layer,
+    Location,
+    Mode,
+    Pipeline,
+    RowFilter,
+    Schema,
+    SchemaHint,
+    Secret,
+    Session,
+    Sink,
+    Source,
+    StoragePath,
+    Table,
+)
+
+__all__ = [
+    "Cdc",
+    "Expectation",
+    "Field",
+    "FileMetadata",
+    "Flow",
+    "Layer",
+    "Location",
+    "Mode",
+    "Pipeline",
+    "RowFilter",
+    "Schema",
+    "SchemaHint",
+    "Secret",
+    "Session",
+    "Sink",
+    "Source",
+    "StoragePath",
+    "Table",
+    "code_version",
+    "spec_hash",
+]

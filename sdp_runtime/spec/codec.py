@@ -1,0 +1,43 @@
+"""Dataclasses to JSON values and back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import Field, fields, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+
+_hints = cache(get_type_hints)
+
+
+def encode(value: Any, keep: Callable[[Field[Any], Any], bool] = lambda *_: True) -> Any:
+    """`keep` is asked about each field and its value."""
+    if is_dataclass(value):
+        members = ((f, getattr(value, f.name)) for f in fields(value))
+        return {f.name: encode(member, keep) for f, member in members if keep(f, member)}
+    if isinstance(value, Mapping):
+        return {key: encode(item, keep) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [encode(item, keep) for item in value]
+    return value
+
+
+def decode(kind: type[T], data: Any) -> T:
+    return cast(T, _decode(kind, data))
+
+
+def _decode(kind: Any, data: Any) -> Any:
+    if data is None:
+        return None
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (UnionType, Union):
+        return _decode(next(a for a in arguments if a is not NoneType), data)
+    if origin in (tuple, list):
+        return origin(_decode(arguments[0], item) for item in data)
+    if origin in (Mapping, dict):
+        return {key: _decode(arguments[1], item) for key, item in data.items()}
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = _hints(kind)
+        return kind(**{key: _decode(hints[key], item) for key, item in data.items()})
+    return data

@@ -1,0 +1,220 @@
+"""The spec dataclasses. Warehouses store them, so a new field needs a default."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Layer = Literal["bronze", "silver", "gold"]
+Mode = Literal["split", "combined"]
+# "quarantine" moves rows that fail the condition. "quarantine_copy" is SDP-META's original
+# form: its conditions describe bad rows, and a row that meets all of them is copied.
+Action = Literal["warn", "drop", "fail", "quarantine", "quarantine_copy"]
+
+# Marks a field that has no say in a table's rows, and so none in its code version.
+DESCRIPTIVE = {"descriptive": True}
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Location:
+    file: str = ""
+    line: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+NOWHERE = Location()
+
+
+@dataclass(frozen=True, slots=True)
+class StoragePath:
+    written: str
+    # After rewrites, and absolute. It depends on the checkout, so nothing compares or hashes it.
+    resolved: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    scope: str
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    fields: tuple[Field, ...]
+    # As written, with comments. Spark parses this text.
+    ddl: str = field(metadata=DESCRIPTIVE)
+
+
+@dataclass(frozen=True, slots=True)
+class SchemaHint:
+    path: tuple[str, ...]
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class FileMetadata:
+    # The name under which the whole `_metadata` struct is kept, if it is.
+    struct_name: str | None = None
+    # New column name to column reference.
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    # cloudFiles, delta, kafka, eventhub or snapshot.
+    format: str
+    path: StoragePath | None = None
+    table: str | None = None
+    # The format of the files or snapshots.
+    data_format: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    # Option name to the secret that holds its value.
+    secrets: Mapping[str, Secret] = field(default_factory=dict)
+    schema: Schema | None = None
+    hints: tuple[SchemaHint, ...] = ()
+    metadata: FileMetadata | None = None
+    origin: Location = field(default=NOWHERE, compare=False)
+
+    def option(self, name: str) -> str | None:
+        """Spark reads option names in any letter case."""
+        return next((v for k, v in self.options.items() if k.lower() == name.lower()), None)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        value = self.option(name)
+        return default if value is None else value.lower() == "true"
+
+
+@dataclass(frozen=True, slots=True)
+class Cdc:
+    keys: tuple[str, ...]
+    scd_type: Literal[1, 2]
+    # Empty for snapshots, whose version is the sequence.
+    sequence_by: tuple[str, ...] = ()
+    apply_as_deletes: str | None = None
+    apply_as_truncates: str | None = None
+    where: str | None = None
+    column_list: tuple[str, ...] = ()
+    except_column_list: tuple[str, ...] = ()
+    track_history_column_list: tuple[str, ...] = ()
+    track_history_except_column_list: tuple[str, ...] = ()
+    ignore_null_updates: bool = False
+    ignore_null_updates_column_list: tuple[str, ...] = ()
+    ignore_null_updates_except_column_list: tuple[str, ...] = ()
+    origin: Location = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    # Checkpoints follow this name. None is the table's own flow.
+    name: str | None
+    source: Source
+    kind: Literal["append", "cdc", "snapshot"] = "append"
+    # The row's own source, as opposed to an append flow or one of several CDC flows.
+    primary: bool = True
+    select: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    cdc: Cdc | None = None
+    once: bool = False
+    spark_conf: Mapping[str, str] = field(default_factory=dict)
+    comment: str | None = field(default=None, metadata=DESCRIPTIVE)
+    origin: Location = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    name: str
+    condition: str
+    action: Action
+    # The name of its Dagster check, unique in the table.
+    check: str = field(metadata=DESCRIPTIVE)
+    origin: Location = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Sink:
+    name: str
+    format: str
+    options: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, Secret] = field(default_factory=dict)
+    select: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    origin: Location = field(default=NOWHERE, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class RowFilter:
+    text: str
+    # A Unity Catalog `ROW FILTER` clause, as opposed to a predicate.
+    policy: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """The Spark settings that change what an expression gives."""
+
+    ansi: bool = False
+    timezone: str = "UTC"
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    # catalog.schema.table or schema.table, in lower case.
+    name: str
+    layer: Layer = field(metadata=DESCRIPTIVE)
+    group: str = field(metadata=DESCRIPTIVE)
+    flow_id: str = field(metadata=DESCRIPTIVE)
+    # A quarantine table repeats the flows and quarantine rules that fill it.
+    flows: tuple[Flow, ...] = ()
+    expectations: tuple[Expectation, ...] = ()
+    quarantine: str | None = field(default=None, metadata=DESCRIPTIVE)
+    quarantine_of: str | None = None
+    sinks: tuple[Sink, ...] = field(default=(), metadata=DESCRIPTIVE)
+    row_filter: RowFilter | None = None
+    session: Session = Session()
+    path: StoragePath | None = field(default=None, metadata=DESCRIPTIVE)
+    comment: str | None = field(default=None, metadata=DESCRIPTIVE)
+    column_comments: Mapping[str, str] = field(default_factory=dict, metadata=DESCRIPTIVE)
+    properties: Mapping[str, str] = field(default_factory=dict, metadata=DESCRIPTIVE)
+    partition_columns: tuple[str, ...] = field(default=(), metadata=DESCRIPTIVE)
+    cluster_by: tuple[str, ...] = field(default=(), metadata=DESCRIPTIVE)
+    cluster_by_auto: bool = field(default=False, metadata=DESCRIPTIVE)
+    source_system: str | None = field(default=None, metadata=DESCRIPTIVE)
+    origin: Location = field(default=NOWHERE, compare=False)
+
+    @property
+    def owner(self) -> str:
+        """The table whose run writes this one."""
+        return self.quarantine_of or self.name
+
+    @property
+    def upstream(self) -> tuple[str, ...]:
+        """The tables that it reads, inside the project or not."""
+        return tuple(dict.fromkeys(f.source.table for f in self.flows if f.source.table))
+
+    @property
+    def checks(self) -> tuple[Expectation, ...]:
+        return () if self.quarantine_of else self.expectations
+
+    @property
+    def cdc(self) -> Cdc | None:
+        return None if self.quarantine_of else next((f.cdc for f in self.flows if f.cdc), None)
+
+    @property
+    def resettable(self) -> bool:
+        return self.properties.get("pipelines.reset.allowed", "true").lower() != "false"
+
+
+@dataclass(frozen=True, slots=True)
+class Pipeline:
+    """The tables of one `data_flow_group`, parents first."""
+
+    group: str
+    mode: Mode
+    tables: tuple[Table, ...]
