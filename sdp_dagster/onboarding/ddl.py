@@ -1,0 +1,153 @@
+"""Spark schema strings: DDL files and schema hints."""
+
+from functools import lru_cache
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from sdp_dagster.onboarding.diagnostics import closest, quoted
+from sdp_dagster.onboarding.sql import DIALECT, cause
+from sdp_runtime.spec import Field, Schema, SchemaHint
+
+# sqlglot takes every database's type names, and Spark takes only these.
+_TYPES = [
+    "string",
+    "varchar",
+    "char",
+    "character",
+    "boolean",
+    "binary",
+    "tinyint",
+    "byte",
+    "smallint",
+    "short",
+    "int",
+    "integer",
+    "bigint",
+    "long",
+    "float",
+    "real",
+    "double",
+    "decimal",
+    "dec",
+    "numeric",
+    "date",
+    "time",
+    "timestamp",
+    "timestamp_ltz",
+    "timestamp_ntz",
+    "interval",
+    "array",
+    "map",
+    "struct",
+    "variant",
+    "void",
+    "geometry",
+    "geography",
+]
+_OPENING = (TokenType.LT, TokenType.L_PAREN)
+_CLOSING = (TokenType.GT, TokenType.R_PAREN)
+
+
+class DdlError(Exception):
+    def __init__(self, line: int, message: str, fix: str = "Write `name TYPE, name TYPE`, as Spark does.") -> None:
+        self.line, self.message, self.fix = line, message, fix
+
+
+@lru_cache(maxsize=4096)
+def parse_schema(text: str) -> Schema:
+    tokens = _tokens(text)
+    if [t.token_type for t in tokens[:2]] == [TokenType.STRUCT, TokenType.LT] and tokens[-1].text == ">":
+        tokens = tokens[2:-1]
+    fields: dict[str, Field] = {}
+    definitions = []
+    for name, *rest in _items(tokens):
+        rest = rest[1:] if rest and rest[0].token_type == TokenType.COLON else rest
+        if name.token_type == TokenType.STRING:
+            raise DdlError(name.line, f"The name {quoted(name.text)} is in quotes.", "Put it in backticks.")
+        if name.text.lower() in fields:
+            raise DdlError(name.line, f"The column {quoted(name.text)} appears twice.", "Remove one.")
+        fields[name.text.lower()] = Field(name.text, _type(text, name, rest))
+        definitions.append(f"{_source(text, [name])} {_source(text, rest)}")
+    return Schema(tuple(fields.values()), ",\n".join(definitions))
+
+
+def parse_hints(text: str) -> tuple[SchemaHint, ...]:
+    hints = []
+    for name, *rest in _items(_tokens(text)):
+        path = [name.text]
+        while len(rest) > 1 and rest[0].token_type == TokenType.DOT:
+            path.append(rest[1].text)
+            rest = rest[2:]
+        rest = rest[1:] if rest and rest[0].token_type == TokenType.COLON else rest
+        _type(text, name, rest)
+        hints.append(SchemaHint(tuple(path), _source(text, _without_suffix(rest))))
+    return tuple(hints)
+
+
+def _tokens(text: str) -> list[Token]:
+    try:
+        tokens = DIALECT.tokenize(text)
+    except SqlglotError as error:
+        raise DdlError(1, f"The schema does not parse: {cause(error)}.") from None
+    if not tokens:
+        raise DdlError(1, "The schema is empty.")
+    return tokens
+
+
+def _items(tokens: list[Token]) -> list[list[Token]]:
+    """Splits at the commas that are not inside a type."""
+    items: list[list[Token]] = [[]]
+    depth = 0
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        depth += (token.token_type in _OPENING) - (token.token_type in _CLOSING)
+        is_comma = token.token_type == TokenType.COMMA
+        if is_comma and (not items[-1] or following is None or following.token_type in _CLOSING):
+            raise DdlError(token.line, "The schema has a comma with no column after or before it.", "Remove it.")
+        if is_comma and depth == 0:
+            items.append([])
+        else:
+            items[-1].append(token)
+    if not items[-1]:
+        raise DdlError(1, "The schema has no column.")
+    return items
+
+
+def _without_suffix(tokens: list[Token]) -> list[Token]:
+    """Takes off NOT NULL and COMMENT '...'."""
+    while [t.token_type for t in tokens[-2:]] in (
+        [TokenType.NOT, TokenType.NULL],
+        [TokenType.COMMENT, TokenType.STRING],
+    ):
+        tokens = tokens[:-2]
+    return tokens
+
+
+def _type(text: str, name: Token, tokens: list[Token]) -> str:
+    """The type in one spelling, without comments."""
+    tokens = _without_suffix(tokens)
+    if not tokens:
+        raise DdlError(name.line, f"The column {quoted(name.text)} has no type.")
+    word = tokens[0].text.split(" ")[0]
+    if word.lower() not in _TYPES:
+        near = closest(word, _TYPES)
+        fix = f"Did you mean {near.upper()}?" if near else "Use a Spark type. Put a name with spaces in backticks."
+        raise DdlError(tokens[0].line, f"The column {quoted(name.text)} has the unknown type {quoted(word)}.", fix)
+    try:
+        (kind,) = DIALECT.parse_into(exp.DataType, _source(text, tokens))
+    except (SqlglotError, RecursionError, ValueError):
+        kind = None
+    if kind is None or any(t.this == exp.DataType.Type.USERDEFINED for t in kind.find_all(exp.DataType)):
+        raise DdlError(
+            name.line,
+            f"The type of {quoted(name.text)} does not parse: {quoted(_source(text, tokens))}.",
+            "Check its brackets and type names, and the comma after it.",
+        )
+    for definition in kind.find_all(exp.ColumnDef):
+        definition.set("constraints", None)
+    return kind.sql(DIALECT, comments=False).lower()
+
+
+def _source(text: str, tokens: list[Token]) -> str:
+    return text[tokens[0].start : tokens[-1].end + 1]

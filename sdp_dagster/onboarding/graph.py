@@ -1,0 +1,85 @@
+"""Checks across rows: one definition per table, no cycles, sources that can be streamed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from sdp_dagster.onboarding.diagnostics import Diagnostics, shown
+from sdp_dagster.onboarding.rows import Declared
+from sdp_runtime.spec import Pipeline, Table
+
+MAX_DATASETS = 1000
+
+
+def parents_first(declared: Iterable[Declared], diagnostics: Diagnostics) -> list[Declared]:
+    by_name: dict[str, Declared] = {}
+    for item in declared:
+        if (first := by_name.setdefault(item.table.name, item)) is not item:
+            diagnostics.error(
+                "duplicate-target",
+                item.table.origin,
+                f"The table {item.table.name} is also defined at {shown(first.table.origin)}.",
+                'Rename one. A second source for one table is an append flow; a fan-out row has no "source_details".',
+            )
+    # A quarantine table comes after its owner, with which it is written.
+    parents = {
+        name: [p for p in (*item.table.upstream, *{item.table.owner} - {name}) if p in by_name]
+        for name, item in by_name.items()
+    }
+    while True:
+        try:
+            return [by_name[name] for name in TopologicalSorter(parents).static_order()]
+        except CycleError as error:
+            cycle = error.args[1]
+            path = " -> ".join(f"{name} ({shown(by_name[name].table.origin)})" for name in cycle[:-1])
+            message = f"Tables feed each other in a circle: {path} -> {cycle[0]}."
+            diagnostics.error("cycle", by_name[cycle[0]].table.origin, message, "Change one table's source.")
+            parents[cycle[1]] = [name for name in parents[cycle[1]] if name != cycle[0]]
+
+
+def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None:
+    namesakes = defaultdict(list)
+    for name in tables:
+        namesakes[tuple(name.split(".")[-2:])].append(name)
+    for table in (t for t in tables.values() if not t.quarantine_of):
+        for flow in table.flows:
+            source = flow.source
+            if source.table is None or source.format != "delta" or flow.kind == "snapshot":
+                continue
+            parent = tables.get(source.table)
+            if parent is None:
+                for name in namesakes[tuple(source.table.split(".")[-2:])]:
+                    if name.count(".") != source.table.count("."):
+                        message = f"{table.name} reads {source.table}, which no row defines. There is a {name}."
+                        diagnostics.warning(
+                            "outside-source", source.origin, message, "Name both with the same catalog."
+                        )
+            elif parent.cdc and not source.flag("readChangeFeed"):
+                skips = source.flag("skipChangeCommits") or source.flag("ignoreChanges")
+                outcome = "misses or repeats its changes" if skips else "fails at its first update or delete"
+                diagnostics.add(
+                    "warning" if skips else "error",
+                    "stream-from-cdc",
+                    source.origin,
+                    f"{table.name} streams from the CDC table {parent.name}, and so {outcome}.",
+                    "Read the table before the merge, or set the reader option `readChangeFeed`.",
+                )
+            elif source.flag("readChangeFeed") and not any(
+                (key.lower(), value) == ("delta.enablechangedatafeed", "true")
+                for key, value in parent.properties.items()
+            ):
+                message = f"{table.name} reads the change feed of {parent.name}, which has none."
+                fix = f"Set the property `delta.enableChangeDataFeed` of {parent.name} to true."
+                diagnostics.error("conflicting-settings", source.origin, message, fix)
+
+
+def check_size(pipeline: Pipeline, diagnostics: Diagnostics) -> None:
+    sizes = Counter(table.layer if pipeline.mode == "split" else "" for table in pipeline.tables)
+    if max(sizes.values()) > MAX_DATASETS:
+        diagnostics.error(
+            "limit",
+            pipeline.tables[0].origin,
+            f"The group {pipeline.group} puts {max(sizes.values())} tables into one pipeline, "
+            f"and Lakeflow takes {MAX_DATASETS}.",
+            "Split the group.",
+        )

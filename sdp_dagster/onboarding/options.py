@@ -1,0 +1,276 @@
+"""Reader options and table properties: known names, valid values, and what only Databricks does."""
+
+import codecs
+from collections.abc import Callable
+
+from sdp_dagster.onboarding.block import Block, as_flag
+from sdp_dagster.onboarding.diagnostics import closest, quoted
+from sdp_runtime.spec.files import EVOLUTION_MODES, byte_count, moment
+from sdp_runtime.spec.properties import DELTA_PROPERTIES, applies_locally
+
+FILE_FORMATS = ("json", "csv", "parquet", "avro", "orc", "xml", "text", "binaryFile")
+
+_FLAGS = [
+    "cloudFiles.inferColumnTypes",
+    "cloudFiles.includeExistingFiles",
+    "cloudFiles.allowOverwrites",
+    "header",
+    "multiLine",
+    "readerCaseSensitive",
+    "ignoreCorruptFiles",
+    "ignoreMissingFiles",
+    "recursiveFileLookup",
+    "mergeSchema",
+    "skipChangeCommits",
+    "ignoreChanges",
+    "ignoreDeletes",
+    "readChangeFeed",
+]
+_ANY_FILE = [
+    "cloudFiles.format",
+    "cloudFiles.schemaHints",
+    "cloudFiles.schemaEvolutionMode",
+    "cloudFiles.inferColumnTypes",
+    "cloudFiles.rescuedDataColumn",
+    "cloudFiles.partitionColumns",
+    "cloudFiles.includeExistingFiles",
+    "cloudFiles.allowOverwrites",
+    "cloudFiles.maxFilesPerTrigger",
+    "cloudFiles.maxBytesPerTrigger",
+    "rescuedDataColumn",
+    "readerCaseSensitive",
+    "pathGlobFilter",
+    "fileNamePattern",
+    "modifiedAfter",
+    "modifiedBefore",
+    "recursiveFileLookup",
+    "ignoreCorruptFiles",
+    "ignoreMissingFiles",
+    "badRecordsPath",
+    "mergeSchema",
+    "timeZone",
+]
+_ANY_TEXT = [
+    "mode",
+    "columnNameOfCorruptRecord",
+    "encoding",
+    "charset",
+    "lineSep",
+    "multiLine",
+    "locale",
+    "dateFormat",
+    "timestampFormat",
+    "timestampNTZFormat",
+    "enableDateTimeParsingFallback",
+]
+_BY_FORMAT = {
+    "json": [
+        *_ANY_TEXT,
+        "allowBackslashEscapingAnyCharacter",
+        "allowComments",
+        "allowNonNumericNumbers",
+        "allowNumericLeadingZeros",
+        "allowSingleQuotes",
+        "allowUnquotedControlChars",
+        "allowUnquotedFieldNames",
+        "dropFieldIfAllNull",
+        "inferTimestamp",
+        "prefersDecimal",
+        "primitivesAsString",
+    ],
+    "csv": [
+        *_ANY_TEXT,
+        "header",
+        "sep",
+        "delimiter",
+        "quote",
+        "escape",
+        "comment",
+        "charToEscapeQuoteEscaping",
+        "emptyValue",
+        "nullValue",
+        "nanValue",
+        "positiveInf",
+        "negativeInf",
+        "ignoreLeadingWhiteSpace",
+        "ignoreTrailingWhiteSpace",
+        "maxCharsPerColumn",
+        "maxColumns",
+        "preferDate",
+        "skipRows",
+        "unescapedQuoteHandling",
+    ],
+    "parquet": ["datetimeRebaseMode", "int96RebaseMode"],
+}
+_DELTA = [
+    "maxFilesPerTrigger",
+    "maxBytesPerTrigger",
+    "skipChangeCommits",
+    "ignoreChanges",
+    "ignoreDeletes",
+    "readChangeFeed",
+    "startingVersion",
+    "startingTimestamp",
+    "withEventTimeOrder",
+    "failOnDataLoss",
+    "excludeRegex",
+    "schemaTrackingLocation",
+]
+# They steer how Auto Loader finds and tidies files, and not which rows it reads.
+_DATABRICKS_OPTIONS = [
+    "useNotifications",
+    "useManagedFileEvents",
+    "useIncrementalListing",
+    "useStrictGlobber",
+    "validateOptions",
+    "backfillInterval",
+    "maxFileAge",
+    "schemaLocation",
+    "fetchParallelism",
+    "pathRewrites",
+    "resourceTag",
+    "cleanSource",
+    "cleanSource.retentionDuration",
+    "cleanSource.moveDestination",
+    "region",
+    "queueUrl",
+    "queueName",
+    "awsAccessKey",
+    "awsSecretKey",
+    "roleArn",
+    "roleExternalId",
+    "roleSessionName",
+    "stsEndpoint",
+    "clientId",
+    "clientSecret",
+    "connectionString",
+    "resourceGroup",
+    "subscriptionId",
+    "tenantId",
+    "projectId",
+    "client",
+    "clientEmail",
+    "privateKey",
+    "privateKeyId",
+    "subscription",
+]
+_DATABRICKS_PROPERTIES = [
+    "delta.tuneFileSizesForRewrites",
+    "delta.targetFileSize",
+    "delta.isolationLevel",
+    "delta.parquet.compression.codec",
+    "delta.universalFormat.enabledFormats",
+    "delta.enableIcebergCompatV2",
+    "delta.enableIcebergCompatV3",
+]
+_RESERVED_PROPERTIES = ("owner", "location", "provider", "comment", "external", "path")
+
+
+def _at_least(minimum: int) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if int(text) < minimum:
+            raise ValueError(text)
+        return text
+
+    return check
+
+
+_VALUES: dict[str, tuple[Callable[[str], object], str]] = {
+    "cloudfiles.maxfilespertrigger": (_at_least(1), "a whole number above 0"),
+    "cloudfiles.maxbytespertrigger": (byte_count, "a size such as 10g"),
+    "skiprows": (_at_least(0), "a whole number"),
+    "modifiedafter": (moment, "a time such as 2026-01-31T08:00:00"),
+    "modifiedbefore": (moment, "a time such as 2026-01-31T08:00:00"),
+    "encoding": (lambda name: b"a".decode(codecs.lookup(name).name, "ignore"), "an encoding such as UTF-8"),
+    "charset": (lambda name: b"a".decode(codecs.lookup(name).name, "ignore"), "an encoding such as UTF-8"),
+}
+_CHOICES = {
+    "cloudfiles.format": FILE_FORMATS,
+    "cloudfiles.schemaevolutionmode": EVOLUTION_MODES,
+    "mode": ("PERMISSIVE", "DROPMALFORMED", "FAILFAST"),
+}
+_LOWER_FLAGS = {name.lower() for name in _FLAGS}
+_LOWER_DATABRICKS = {f"cloudfiles.{name.lower()}" for name in _DATABRICKS_OPTIONS} | {"databricks.servicecredential"}
+
+
+def reader_options(block: Block | None, source_format: str) -> dict[str, str]:
+    """The options that have an effect, with flags and choices in one spelling."""
+    if block is None:
+        return {}
+    options = block.as_options()
+    if source_format not in ("cloudFiles", "delta"):
+        return options
+    data_format = next((v.lower() for k, v in options.items() if k.lower() == "cloudfiles.format"), "")
+    known = _DELTA if source_format == "delta" else _ANY_FILE + _BY_FORMAT.get(data_format, [])
+    names = {name.lower() for name in known}
+    checked = {}
+    for key, value in options.items():
+        if key.lower() in names:
+            if (valid := _checked_value(block, key, value)) is not None:
+                checked[key] = valid
+        elif source_format == "cloudFiles" and key.lower() in _LOWER_DATABRICKS:
+            checked[key] = value
+            block.scope.diagnostics.note(
+                "databricks-only", block.at(key), f'The option "{key}" has an effect only on Databricks.'
+            )
+        elif source_format == "delta" or data_format in _BY_FORMAT:
+            if key.startswith(("fs.", "dfs.")):
+                checked[key] = value  # A file system's settings pass through to Hadoop.
+            else:
+                _unknown_option(block, key, known, data_format or source_format)
+        else:
+            checked[key] = value
+    return checked
+
+
+def _checked_value(block: Block, key: str, value: str) -> str | None:
+    name = key.lower()
+    if not value and name not in ("cloudfiles.partitioncolumns", "quote", "nullvalue", "emptyvalue"):
+        return None
+    if name in _LOWER_FLAGS:
+        return str(block.flag(key)).lower() if as_flag(value) is not None else _invalid(block, key, "true or false")
+    if name in _CHOICES:
+        return block.choice(key, _CHOICES[name])
+    if name in _VALUES:
+        check, wanted = _VALUES[name]
+        try:
+            check(value)
+        except (ValueError, LookupError):
+            return _invalid(block, key, wanted)
+    return value
+
+
+def _invalid(block: Block, key: str, wanted: str) -> str | None:
+    block.error("bad-value", key, f'"{key}" cannot be {quoted(block.text(key) or "")}.', f"Write {wanted}.")
+    return None
+
+
+def _unknown_option(block: Block, key: str, known: list[str], kind: str) -> None:
+    bare = key.lower().removeprefix("cloudfiles.")
+    twins = [name for name in known if name.lower().removeprefix("cloudfiles.") == bare]
+    near = "cloudFiles.inferColumnTypes" if bare == "inferschema" else next(iter(twins), closest(key, known, 0.8))
+    fix = f'Rename it to "{near}".' if near else "Remove it."
+    block.warning("unknown-field", key, f"{quoted(key)} is not an option of a {kind} source, and has no effect.", fix)
+
+
+def table_properties(block: Block | None) -> dict[str, str]:
+    if block is None:
+        return {}
+    properties = block.as_options()
+    for key, value in properties.items():
+        if key == "pipelines.reset.allowed":
+            properties[key] = str(block.flag(key)).lower() if value else "true"
+        elif key.lower() in _RESERVED_PROPERTIES:
+            block.error("bad-value", key, f'Spark reserves the table property "{key}".', "Give it another name.")
+        elif closest(key, ["pipelines.reset.allowed"], 0.9):
+            fix = 'Rename it to "pipelines.reset.allowed".'
+            block.warning("unknown-field", key, f"{quoted(key)} would not protect the table from a full refresh.", fix)
+        elif key.startswith("pipelines.") or key.lower() in map(str.lower, _DATABRICKS_PROPERTIES):
+            block.scope.diagnostics.note(
+                "databricks-only", block.at(key), f'The table property "{key}" has an effect only on Databricks.'
+            )
+        elif not applies_locally(key):
+            near = closest(key, [*DELTA_PROPERTIES, *_DATABRICKS_PROPERTIES], 0.85)
+            fix = f'Rename it to "{near}".' if near else "Remove it, unless Databricks knows it."
+            block.warning("unknown-field", key, f"Delta does not know {quoted(key)}, so it is left out on Spark.", fix)
+    return properties

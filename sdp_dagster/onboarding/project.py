@@ -1,0 +1,165 @@
+"""Finds a project's files, and settles its target from `sdp.yml` and the flags."""
+
+import glob
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted, shown_file
+from sdp_dagster.onboarding.paths import PathRewriter, anchored, is_remote
+from sdp_dagster.onboarding.placeholders import RENAMED, STUB, fill, with_derived
+from sdp_dagster.onboarding.settings import Backend, SettingsFile, Target
+from sdp_dagster.onboarding.text import read_text
+from sdp_runtime.spec import Location, Mode
+
+_SETTINGS_NAMES = ("sdp.yml", "sdp.yaml")
+_SUFFIXES = (".json", ".yml", ".yaml", ".template")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What flags say. Relative paths start at the working directory."""
+
+    target: str | None = None
+    env: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    paths: Mapping[str, str] = field(default_factory=dict)
+    backend: Backend | None = None
+    mode: Mode | None = None
+    warehouse: str | None = None
+
+
+class Project:
+    def __init__(self, path: Path, overrides: Overrides, diagnostics: Diagnostics) -> None:
+        self._overrides = overrides
+        self._diagnostics = diagnostics
+        path = Path(anchored(str(path), Path.cwd()))
+        self.single_file = not path.is_dir() and path.name not in _SETTINGS_NAMES
+        self.settings_file = SettingsFile(_settings_path(path, self.single_file), diagnostics)
+        self.settings = self.settings_file.settings
+        home = self.settings_file.path or path
+        self.folder = home if home.is_dir() else home.parent
+        self._home = Location(str(home))
+
+        self.target_name, target = self._target()
+        self.env = overrides.env or target.env or self.target_name
+        self.backend = overrides.backend or target.backend
+        self.external_writes = target.external_writes
+        self._mode = target.pipeline_mode
+        self.variables = self._variables(target)
+        self.spark_conf = {key: self._filled(text, "spark_conf", key) for key, text in target.spark_conf.items()}
+        rewrites = {
+            self._filled(prefix, "paths", prefix): anchored(self._filled(to, "paths", prefix), self.folder)
+            for prefix, to in target.paths.items()
+        }
+        self.paths = PathRewriter(rewrites | {k: anchored(v, Path.cwd()) for k, v in overrides.paths.items()})
+        self.warehouse = self._warehouse(target)
+        self.files = [path] if self.single_file else self._files()
+
+    @property
+    def environments(self) -> set[str]:
+        return {self.env, *(target.env or name for name, target in self.settings.targets.items())}
+
+    def mode(self, group: str) -> Mode:
+        own = self.settings.groups[group].pipeline_mode if group in self.settings.groups else None
+        return self._overrides.mode or own or self._mode
+
+    def _target(self) -> tuple[str, Target]:
+        targets = self.settings.targets
+        name = self._overrides.target or self.settings.default_target
+        name = name or (next(iter(targets)) if len(targets) == 1 else "dev")
+        if targets and name not in targets:
+            near = closest(name, targets)
+            self._diagnostics.error(
+                "unknown-target",
+                self.settings_file.at("targets"),
+                f"There is no target {quoted(name)}.",
+                f"Did you mean {near}?" if near else f"Pass --target or set `default_target`: {', '.join(targets)}.",
+            )
+        return name, targets.get(name, Target())
+
+    def _variables(self, target: Target) -> dict[str, str]:
+        schemas = self.settings.model_dump(include={*RENAMED, *RENAMED.values()}, exclude_none=True)
+        variables = {**schemas, **self.settings.variables, **target.variables, **self._overrides.variables}
+        for old in RENAMED.keys() & variables.keys():
+            keys = (old,) if old in schemas else ("variables", old)
+            at = self.settings_file.at(*keys) if self.settings_file.path else self._home
+            self._diagnostics.warning("old-spelling", at, f'"{old}" is an old name.', f'Write "{RENAMED[old]}".')
+        return with_derived(variables)
+
+    def _filled(self, text: str, *keys: str) -> str:
+        filled, unfilled = fill(text, self.variables)
+        if left := next(iter(unfilled), None) or STUB.search(filled):
+            self._diagnostics.error(
+                "placeholder",
+                self.settings_file.at("targets", self.target_name, *keys),
+                f"{left[0]} is not filled in.",
+                f"Pass --var {left[1]}=VALUE, or add it to `variables`." if unfilled else "Put in your value.",
+            )
+        return filled
+
+    def _warehouse(self, target: Target) -> Path:
+        flag = self._overrides.warehouse
+        place = (
+            anchored(flag, Path.cwd()) if flag else anchored(self._filled(target.warehouse, "warehouse"), self.folder)
+        )
+        if is_remote(place):
+            self._diagnostics.error(
+                "not-supported",
+                self._home if flag else self.settings_file.at("targets", self.target_name, "warehouse"),
+                f"A warehouse on object storage ({place}) is not supported yet.",
+                "Use a local folder.",
+            )
+        return Path(place)
+
+    def _files(self) -> list[Path]:
+        if not self.settings_file.readable:
+            return []
+        files: list[Path] = []
+        for i, pattern in enumerate(self.settings.onboarding):
+            found = _matches(self.folder, pattern)
+            if not found:
+                self._diagnostics.error(
+                    "missing-file",
+                    self.settings_file.at("onboarding", i),
+                    f"No file matches {quoted(pattern)}.",
+                    "Correct it. It starts at the folder of sdp.yml.",
+                )
+            files += found
+        if not self.settings.onboarding:
+            # Side files and data lie here too, so only the content tells.
+            candidates = (p for p in _matches(self.folder, "*") if p.suffix.lower() in _SUFFIXES)
+            files = [p for p in candidates if _may_hold_rows(p)]
+            if not files:
+                self._diagnostics.error(
+                    "missing-file",
+                    self._home,
+                    f"There is no onboarding file in {shown_file(self.folder)}.",
+                    "Pass the file's path, or list the files under `onboarding` in an sdp.yml.",
+                )
+        return list(dict.fromkeys(files))
+
+
+def _may_hold_rows(path: Path) -> bool:
+    text = read_text(path, Diagnostics())
+    # One that cannot be read is taken by its name, so that its problem is reported.
+    return "onboarding" in path.name.lower() if text is None else "data_flow_" in text.lower()
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    found = (Path(anchored(name, folder)) for name in glob.glob(pattern, root_dir=folder, recursive=True))
+    return sorted(path for path in found if path.is_file() and path.name not in _SETTINGS_NAMES)
+
+
+def _settings_path(path: Path, single_file: bool) -> Path | None:
+    """One onboarding file takes the sdp.yml beside it, or one further up that lists it."""
+    if not single_file and not path.is_dir():
+        return path
+    for folder in path.parents if single_file else [path]:
+        for candidate in filter(Path.is_file, (folder / name for name in _SETTINGS_NAMES)):
+            if folder in (path, path.parent):
+                return candidate
+            patterns = SettingsFile(candidate, Diagnostics()).settings.onboarding
+            if any(path in _matches(folder, pattern) for pattern in patterns):
+                return candidate
+    return None

@@ -1,0 +1,143 @@
+"""A whole project, parsed and checked."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdp_dagster.onboarding import graph
+from sdp_dagster.onboarding.block import Block
+from sdp_dagster.onboarding.columns import ColumnChecker
+from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
+from sdp_dagster.onboarding.document import Node, read_document
+from sdp_dagster.onboarding.names import check_collisions
+from sdp_dagster.onboarding.project import Overrides, Project
+from sdp_dagster.onboarding.rows import read_row
+from sdp_dagster.onboarding.scope import Scope
+from sdp_dagster.onboarding.settings import Backend
+from sdp_dagster.onboarding.support import refuse_unsupported
+from sdp_dagster.onboarding.transformations import Transformations
+from sdp_runtime.spec import Mode, Pipeline, Table
+
+MAX_FLOWS = 20_000
+
+
+@dataclass(frozen=True)
+class Registry:
+    """`tables` (by full name, parents first) and `diagnostics` are public."""
+
+    tables: Mapping[str, Table]
+    diagnostics: tuple[Diagnostic, ...]
+    pipelines: tuple[Pipeline, ...] = field(repr=False)
+    project: Project = field(repr=False, compare=False)
+
+    @property
+    def valid(self) -> bool:
+        return all(diagnostic.severity != "error" for diagnostic in self.diagnostics)
+
+
+def load_registry(
+    path: str | os.PathLike[str],
+    *,
+    target: str | None = None,
+    env: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    paths: Mapping[str, str] | None = None,
+    backend: Backend | None = None,
+    mode: Mode | None = None,
+    warehouse: str | os.PathLike[str] | None = None,
+) -> Registry:
+    """Reads a project folder, an sdp.yml or one onboarding file. Raises ProjectError on any error."""
+    if backend not in (None, "spark", "databricks") or mode not in (None, "split", "combined"):
+        raise ValueError("backend is spark or databricks, and mode is split or combined")
+    place = os.fspath(warehouse) if warehouse else None
+    registry = read_project(Path(path), Overrides(target, env, variables or {}, paths or {}, backend, mode, place))
+    if not registry.valid:
+        raise ProjectError(registry.diagnostics)
+    return registry
+
+
+def read_project(path: Path, overrides: Overrides) -> Registry:
+    """Returns as much as could be read, with all problems."""
+    diagnostics = Diagnostics()
+    project = Project(path, overrides, diagnostics)
+    documents = [_row_nodes(file, diagnostics) for file in project.files]
+    nodes = [node for document in documents for node in document or ()]
+    if len(nodes) > MAX_FLOWS:
+        message = f"The project has {len(nodes)} flows, and the limit is {MAX_FLOWS}."
+        diagnostics.error("limit", nodes[MAX_FLOWS].at, message, "Split it into several projects.")
+        return Registry({}, diagnostics.in_order(), (), project)
+
+    scope = Scope(project, diagnostics, project.environments | _environments(nodes))
+    rows = _rows(nodes, scope)
+    transformations = Transformations(rows)
+    declared = graph.parents_first((d for row in rows for d in read_row(row, transformations)), diagnostics)
+    columns = ColumnChecker(diagnostics)
+    for item in declared:
+        columns.check(item)
+        refuse_unsupported(item, diagnostics)
+    tables = {item.table.name: item.table for item in declared}
+    graph.check_sources(tables, diagnostics)
+    check_collisions(tables.values(), diagnostics)
+
+    groups = defaultdict(list)
+    for table in tables.values():
+        groups[table.group].append(table)
+    pipelines = tuple(Pipeline(group, project.mode(group), tuple(members)) for group, members in groups.items())
+    for pipeline in pipelines:
+        graph.check_size(pipeline, diagnostics)
+    if documents and None not in documents and not project.single_file:
+        _check_groups(project, {row.text("data_flow_group") or "" for row in rows}, diagnostics)
+    return Registry(tables, diagnostics.in_order(), pipelines, project)
+
+
+def _row_nodes(file: Path, diagnostics: Diagnostics) -> list[Node] | None:
+    root = read_document(file, diagnostics)
+    if root is None:
+        return None
+    if not root.value:
+        diagnostics.error(
+            "empty-file", root.at, "The file has no rows.", "Add a row, or take the file out of the project."
+        )
+        return None
+    if isinstance(root.value, dict) and (named := root.value.get("onboarding_file_path")):
+        message = "These are the settings of SDP-META's onboarding job, not an onboarding file."
+        diagnostics.error("bad-value", named.at, message, "Pass the file that this line names, with --env and --var.")
+        return None
+    nodes = root.value if isinstance(root.value, list) else [root]
+    for node in nodes:
+        if not isinstance(node.value, dict):
+            diagnostics.error("bad-value", node.at, "A row must be a map.", 'Start it with "data_flow_id".')
+    return [node for node in nodes if isinstance(node.value, dict)]
+
+
+def _environments(nodes: list[Node]) -> set[str]:
+    """Every row names a bronze table, so that field shows which environments the files know."""
+    stem = "bronze_database_"
+    keys = {key for node in nodes if isinstance(node.value, dict) for key in node.value if key.startswith(stem)}
+    return {key.removeprefix(stem) for key in keys if not key.startswith(f"{stem}quar")}
+
+
+def _rows(nodes: list[Node], scope: Scope) -> list[Block]:
+    rows = []
+    by_id: dict[str, Block] = {}
+    for node in nodes:
+        flow_id = Block(node, scope).text("data_flow_id")
+        row = Block(node, scope, f"flow {flow_id}" if flow_id else "")
+        if flow_id and (first := by_id.setdefault(flow_id, row)) is not row:
+            message = f"The id is also used at {shown(first.at('data_flow_id'))}."
+            row.error("duplicate-id", "data_flow_id", message, "Give each row of the project its own id.")
+        rows.append(row)
+    return rows
+
+
+def _check_groups(project: Project, groups: set[str], diagnostics: Diagnostics) -> None:
+    for name in project.settings.groups.keys() - groups:
+        near = closest(name, groups)
+        diagnostics.error(
+            "unknown-group",
+            project.settings_file.at("groups", name),
+            f"No row has the data_flow_group {quoted(name)}.",
+            f'Did you mean "{near}"?' if near else "Remove it from sdp.yml.",
+        )

@@ -1,0 +1,29 @@
+"""What reading any part of a project needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from sdp_dagster.onboarding.diagnostics import Diagnostics
+from sdp_dagster.onboarding.project import Project
+
+T = TypeVar("T")
+
+
+@dataclass
+class Scope:
+    project: Project
+    diagnostics: Diagnostics
+    # The suffixes that count as environments, and not as typing mistakes.
+    environments: set[str]
+    _side_files: dict[tuple[str, Path], Any] = field(default_factory=dict)
+
+    def once(self, kind: str, path: Path, read: Callable[[], T | None]) -> T | None:
+        """Reads a side file for all the rows that name it. A missing one is reported to each."""
+        if (kind, path) not in self._side_files:
+            found = read()
+            if found is None:
+                return None
+            self._side_files[kind, path] = found
+        return cast(T, self._side_files[kind, path])

@@ -1,0 +1,144 @@
+"""The models of `sdp.yml`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
+from sdp_dagster.onboarding.document import Node, read_document
+from sdp_runtime.spec import Location, Mode
+
+Backend = Literal["spark", "databricks"]
+_CRON = re.compile(r"@(hourly|daily|weekly|monthly|yearly)|([\w*/,#?-]+\s+){4}[\w*/,#?-]+")
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("it should be a time zone such as UTC or Europe/Berlin") from None
+    return name
+
+
+def _cron(text: str) -> str:
+    if not _CRON.fullmatch(text):
+        raise ValueError("it should be a cron expression of five fields")
+    return text
+
+
+def _owner(text: str) -> str:
+    if not re.fullmatch(r"team:\w+|[\w.%+-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}", text, re.ASCII):
+        raise ValueError("it should be an email address, or team:name in letters, digits and underscores")
+    return text
+
+
+def _spark_conf(conf: dict[str, str]) -> dict[str, str]:
+    if not conf.get("spark.master", "local").startswith("local"):
+        raise ValueError("a spark.master other than local is not supported yet")
+    if {"spark.sql.ansi.enabled", "spark.sql.session.timeZone"} & conf.keys():
+        raise ValueError("ANSI mode and the time zone are set with `ansi` and `timezone`")
+    return conf
+
+
+_Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+
+class Target(_Model):
+    env: str | None = None
+    backend: Annotated[Backend, _Lower] = "spark"
+    warehouse: str = ".sdp/warehouse"
+    paths: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    pipeline_mode: Annotated[Mode, _Lower] = "split"
+    external_writes: bool = False
+    spark_conf: Annotated[dict[str, str], AfterValidator(_spark_conf)] = {}
+
+
+class Group(_Model):
+    pipeline_mode: Annotated[Mode | None, _Lower] = None
+    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    owners: Annotated[list[Annotated[str, AfterValidator(_owner)]], _Listed] = []
+
+
+class Settings(_Model):
+    onboarding: Annotated[list[str], _Listed] = []
+    default_target: str | None = None
+    variables: dict[str, str] = {}
+    sdp_meta_schema: str | None = None
+    dlt_meta_schema: str | None = None
+    ansi: bool = False
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+    targets: dict[str, Target] = {}
+    groups: dict[str, Group] = {}
+
+
+class SettingsFile:
+    def __init__(self, path: Path | None, diagnostics: Diagnostics) -> None:
+        self.path = path
+        self._diagnostics = diagnostics
+        root = read_document(path, diagnostics) if path else Node(None, Location())
+        self.readable = root is not None
+        self._root = root or Node(None, Location(str(path)))
+        self.settings = self._validated()
+
+    def at(self, *keys: str | int) -> Location:
+        """The line of a setting, or of the nearest one above it."""
+        node = self._root
+        for key in keys:
+            if isinstance(node.value, dict) and key in node.value:
+                node = node.value[str(key)]
+            elif isinstance(node.value, list) and isinstance(key, int):
+                node = node.value[key]
+        return node.at
+
+    def _validated(self) -> Settings:
+        data = _without_nulls(self._root.plain() or {})
+        if not isinstance(data, dict):
+            self._diagnostics.error("bad-value", self.at(), "sdp.yml is not a map.", "Start with `onboarding:`.")
+            return Settings()
+        while True:
+            try:
+                return Settings.model_validate(data)
+            except ValidationError as invalid:
+                # Go on without the bad settings, so that the other files are checked too.
+                for error in invalid.errors():
+                    self._report(error["loc"], error["type"], error["msg"])
+                    _remove(data, error["loc"])
+
+    def _report(self, keys: tuple[str | int, ...], kind: str, message: str) -> None:
+        name = quoted(".".join(map(str, keys)))
+        if kind == "extra_forbidden":
+            model = Settings if len(keys) == 1 else get_args(Settings.model_fields[str(keys[0])].annotation)[1]
+            near = closest(str(keys[-1]), model.model_fields)
+            fix = f'Rename it to "{near}".' if near else f"The settings here are: {', '.join(model.model_fields)}."
+            self._diagnostics.error("unknown-field", self.at(*keys), f"{name} is not a setting.", fix)
+        else:
+            cause = "it should be a map" if kind == "model_type" else message.removeprefix("Value error, ")
+            cause = cause.replace("Input should", "it should")
+            self._diagnostics.error("bad-value", self.at(*keys), f"{name} is not valid: {cause}.", "Correct it.")
+
+
+def _without_nulls(value: Any, named: bool = False) -> Any:
+    """A setting with no value is absent. A target or group with none has its defaults."""
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: {} if item is None else _without_nulls(item, key in ("targets", "groups") and not named)
+        for key, item in value.items()
+        if item is not None or named
+    }
+
+
+def _remove(data: dict[str, Any], keys: tuple[str | int, ...]) -> None:
+    names = [key for key in keys if isinstance(key, str)]
+    while len(names) > 1 and isinstance(data.get(names[0]), dict):
+        data = data[names.pop(0)]
+    data.pop(names[0], None)

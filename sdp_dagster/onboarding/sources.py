@@ -1,0 +1,139 @@
+"""`source_format`, `source_details` and reader options to a Source."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sdp_dagster.onboarding import fields, kafka
+from sdp_dagster.onboarding.block import Block
+from sdp_dagster.onboarding.ddl import DdlError, parse_hints, parse_schema
+from sdp_dagster.onboarding.options import reader_options
+from sdp_dagster.onboarding.text import read_text
+from sdp_runtime.spec import FileMetadata, Location, Schema, Source
+from sdp_runtime.spec.files import evolution_mode
+
+SOURCE_FORMATS = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
+FILE_METADATA = [
+    "file_path",
+    "file_name",
+    "file_size",
+    "file_block_start",
+    "file_block_length",
+    "file_modification_time",
+]
+
+
+def read_source(owner: Block, options_field: str, default_format: str | None = None) -> Source | None:
+    """The source of a row or of a flow."""
+    if default_format and not owner.has("source_format"):
+        source_format: str | None = default_format
+    else:
+        source_format = owner.choice("source_format", SOURCE_FORMATS) if owner.require("source_format") else None
+    details = owner.block("source_details") if owner.require("source_details") else None
+    if source_format is None or details is None:
+        return None
+    options = reader_options(owner.block(options_field), source_format)
+    source = Source(source_format, options=options, origin=owner.at("source_format"))
+    if source_format == "cloudFiles":
+        return _files(source, details, owner, options_field)
+    if source_format == "delta":
+        return _delta(source, details)
+    if source_format == "snapshot":
+        return _snapshot(source, details)
+    options, secrets = kafka.connection(details, source_format, "source")
+    return replace(source, options=options | dict(source.options), secrets=secrets, schema=_schema(details))
+
+
+def source_table(details: Block) -> str | None:
+    catalog = "source_catalog_{env}" if details.has("source_catalog_{env}") else "source_catalog"
+    return details.table_name(catalog, "source_database", "source_table")
+
+
+def _files(source: Source, details: Block, owner: Block, options_field: str) -> Source:
+    fields.check_keys(details, fields.FILE_SOURCE)
+    details.require("source_path_{env}")
+    source = replace(
+        source,
+        path=details.path("source_path_{env}"),
+        data_format=source.option("cloudFiles.format"),
+        schema=_schema(details),
+        metadata=_metadata(details.block("source_metadata")),
+    )
+    options = owner.block(options_field)
+    written = {key.lower(): key for key in (options.members if options else ())}
+    if options is None or not options.has(written.get("cloudfiles.format", "")):
+        message = f'A cloudFiles source needs "cloudFiles.format" in "{options_field}".'
+        owner.error("missing-field", options_field, message, "Add it: json, csv or parquet.")
+        return source
+    if source.schema and evolution_mode(source).startswith("addNewColumns"):
+        options.error(
+            "conflicting-settings",
+            written["cloudfiles.schemaevolutionmode"],
+            f'The mode {evolution_mode(source)} and "source_schema_path" exclude each other.',
+            "Give the schema as `cloudFiles.schemaHints`, or use the mode rescue.",
+        )
+    if hints := source.option("cloudFiles.schemaHints"):
+        key = written["cloudfiles.schemahints"]
+        if source.schema:
+            message = 'Schema hints have no effect beside "source_schema_path".'
+            options.warning("no-effect", key, message, "Put the types into the DDL file.")
+        try:
+            return replace(source, hints=parse_hints(hints))
+        except DdlError as error:
+            options.error("bad-ddl", key, error.message, error.fix)
+    return source
+
+
+def _delta(source: Source, details: Block) -> Source:
+    fields.check_keys(details, fields.FILE_SOURCE)
+    for name in filter(details.has, ("source_schema_path", "source_metadata")):
+        details.warning("no-effect", name, f'"{name}" has no effect on a delta source.', "Remove it.")
+    return replace(source, table=source_table(details), path=details.path("source_path_{env}"))
+
+
+def _snapshot(source: Source, details: Block) -> Source:
+    fields.check_keys(details, fields.SNAPSHOT_SOURCE)
+    details.require("snapshot_format")
+    data_format = (details.text("snapshot_format") or "").lower()
+    if data_format == "delta":
+        return replace(source, data_format=data_format, table=source_table(details))
+    details.require("source_path_{env}")
+    return replace(source, data_format=data_format, path=details.path("source_path_{env}"), schema=_schema(details))
+
+
+def _schema(details: Block) -> Schema | None:
+    path = details.side_file("source_schema_path")
+    return details.scope.once("ddl", path, lambda: _read_schema(details, path)) if path else None
+
+
+def _read_schema(details: Block, path: Path) -> Schema | None:
+    diagnostics = details.scope.diagnostics
+    text = read_text(path, diagnostics, details.at("source_schema_path"))
+    try:
+        return None if text is None else parse_schema(text)
+    except DdlError as error:
+        diagnostics.error("bad-ddl", Location(str(path), error.line), error.message, error.fix)
+        return None
+
+
+def _metadata(block: Block | None) -> FileMetadata | None:
+    if block is None:
+        return None
+    fields.check_keys(block, fields.METADATA)
+    include, name = "include_autoloader_metadata_column", "autoloader_metadata_col_name"
+    struct_name = None
+    if block.flag(include):
+        struct_name = block.text(name) or "source_metadata"
+    elif block.has(include):
+        struct_name = "_metadata"
+        message = f'With "{include}" false, the struct is still kept, as `_metadata`, just as in SDP-META.'
+        block.scope.diagnostics.note("no-effect", block.at(include), message, "Omit the key to drop it.")
+    elif block.has(name):
+        block.warning("no-effect", name, f'"{name}" has no effect alone.', f'Set "{include}" to true.')
+    picked = block.block("select_metadata_cols")
+    columns = picked.as_options() if picked else {}
+    for column, reference in columns.items():
+        root, _, member = reference.partition(".")
+        if picked and ("(" in reference or (root == "_metadata" and member.lower() not in ("", *FILE_METADATA))):
+            fix = f"Write _metadata. and one of: {', '.join(FILE_METADATA)}."
+            picked.error("unknown-column", column, f'"{reference}" is not a column of the file\'s metadata.', fix)
+    return FileMetadata(struct_name, columns)

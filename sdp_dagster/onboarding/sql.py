@@ -1,0 +1,121 @@
+"""Syntax and column references of SQL fragments."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sqlglot import exp
+from sqlglot.dialects.databricks import Databricks
+from sqlglot.errors import ParseError, SqlglotError
+
+DIALECT = Databricks()
+# Functions that Spark lets one call without parentheses.
+_BARE_FUNCTIONS = {"current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"}
+
+
+class SqlError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Selected:
+    """The columns that one select expression gives."""
+
+    names: tuple[str, ...] = ()
+    # All input columns but these.
+    star_except: tuple[str, ...] | None = None
+    # Spark chooses the names, or they depend on a type.
+    unknown: bool = False
+
+
+def cause(error: Exception) -> str:
+    if isinstance(error, ParseError) and error.errors:
+        first = error.errors[0]
+        near = f' near "{first["highlight"]}"' if first.get("highlight") else ""
+        description = str(first["description"])
+        if description.startswith("Required keyword"):
+            description = "something is missing"
+        return f"{description.split(' but got <')[0].split(' / ')[-1].lower()}{near}"
+    return "it is nested too deeply" if isinstance(error, RecursionError) else "a quote or comment is not closed"
+
+
+@lru_cache(maxsize=65536)
+def parse(text: str, select: bool = False) -> exp.Expr | None:
+    """Raises SqlError. None means that the syntax is fine and the details are Spark's to judge."""
+    try:
+        found = DIALECT.parse(f"SELECT {text}") if select else DIALECT.parse_into(exp.Condition, text)
+    except (SqlglotError, RecursionError) as error:
+        inner = error.__cause__ if isinstance(error.__cause__, ParseError) else error
+        if "number of provided arguments" in str(inner):
+            return None  # Spark has overloads that sqlglot lacks.
+        raise SqlError(cause(inner)) from None
+    except (AttributeError, IndexError, TypeError, ValueError):
+        return None  # A sqlglot function builder tripped over arguments that it did not expect.
+    tree = found[0] if len(found) == 1 and not text.rstrip().endswith(";") else None
+    if select and tree is not None:
+        clauses = {name for name, value in tree.args.items() if value}
+        alone = isinstance(tree, exp.Select) and clauses == {"expressions"} and len(tree.expressions) == 1
+        tree = tree.expressions[0] if alone and not text.rstrip().endswith(",") else None
+    if tree is None:
+        raise SqlError("it must be exactly one expression")
+    return tree
+
+
+def _tree(text: str, select: bool = False) -> exp.Expr | None:
+    try:
+        return parse(text, select)
+    except SqlError:
+        return None  # Reported where it was read.
+
+
+def has_subquery(text: str) -> bool:
+    tree = _tree(text)
+    return tree is not None and any(query.args.get("from_") for query in tree.find_all(exp.Select))
+
+
+@lru_cache(maxsize=65536)
+def columns_used(text: str, select: bool = False) -> tuple[str, ...]:
+    """The top-level columns, so `address` for `address.city`."""
+    tree = _tree(text, select)
+    if tree is None:
+        return ()
+    names = []
+    for node in tree.walk(prune=lambda node: isinstance(node, exp.Query)):
+        if isinstance(node, exp.Column) and not _is_unit(node):
+            names.append(node.parts[0].name)
+    local = {name.name.lower() for function in tree.find_all(exp.Lambda) for name in function.expressions}
+    return tuple(dict.fromkeys(n for n in names if n.lower() not in local | _BARE_FUNCTIONS))
+
+
+def _is_unit(column: exp.Column) -> bool:
+    """`DAY` in `timestampadd(DAY, 1, t)` can come out as a column."""
+    units = ("year", "quarter", "month", "week", "day", "dayofyear", "hour", "minute", "second", "millisecond")
+    return isinstance(column.parent, exp.Func) and column.name.lower() in (*units, "microsecond")
+
+
+def selected(text: str) -> Selected:
+    tree = _tree(text, select=True)
+    if isinstance(tree, exp.Star):
+        without = tree.args.get("except_") or ()
+        return Selected(star_except=tuple(column.name for column in without if not column.table))
+    if isinstance(tree, exp.Aliases):
+        return Selected(tuple(alias.name for alias in tree.aliases))
+    if isinstance(tree, exp.Alias | exp.Column) and not tree.is_star:
+        return Selected((tree.alias_or_name,))
+    return Selected(unknown=True)
+
+
+def looks_like_good_rows(text: str, name: str) -> bool:
+    """Whether a predicate demands values, or is called `valid_...` and negates nothing."""
+    tree = _tree(text)
+    # `_rescued_data IS NOT NULL` describes bad rows.
+    if tree is None or any(column.startswith("_") for column in columns_used(text)):
+        return False
+    tests = list(tree.flatten()) if isinstance(tree, exp.And) else [tree.unnest()]
+    sounds_good = name.lower().startswith(("valid", "is_valid")) and not tree.find(exp.Is, exp.Not, exp.Or)
+    return sounds_good or all(map(_is_not_null, tests))
+
+
+def _is_not_null(test: exp.Expr) -> bool:
+    inner = test.this if isinstance(test, exp.Not) else test
+    negated = isinstance(test, exp.Not) != bool(inner.args.get("negate"))
+    return isinstance(inner, exp.Is) and isinstance(inner.expression, exp.Null) and negated
