@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo day2 reset dev test lint
+
+## Materialize the example project and print its tables and checks.
+demo: .venv/installed
+	$(BIN)/sdp-dagster materialize onboarding
+
+## Land the example's second day of data, and materialize it.
+day2: .venv/installed
+	cp -R onboarding/data/day2/. onboarding/data/landing/
+	$(BIN)/sdp-dagster materialize onboarding
+
+## Return the example to before its first run.
+reset:
+	rm -rf onboarding/.sdp onboarding/data/landing/*/*2026-03-02*
+
+## Open the Dagster UI on the example, at http://127.0.0.1:3000.
+dev: .venv/installed
+	mkdir -p onboarding/.sdp/dagster
+	cp sdp_dagster/cli/dagster.yaml onboarding/.sdp/dagster/
+	DAGSTER_HOME="$$PWD/onboarding/.sdp/dagster" $(BIN)/dagster dev --workspace workspace.yaml --port $(or $(PORT),3000)
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/installed

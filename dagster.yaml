@@ -1,0 +1,1 @@
+sdp_dagster/cli/dagster.yaml

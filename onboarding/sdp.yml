@@ -1,0 +1,18 @@
+onboarding: [flows/*]
+default_target: dev
+variables:
+  uc_catalog_name: retail
+targets:
+  dev:
+    backend: spark
+    warehouse: .sdp/warehouse
+    # The flows name Unity Catalog volumes, as they would in production.
+    paths:
+      /Volumes/retail/landing: data/landing
+groups:
+  master_data:
+    owners: ["team:crm"]
+  orders:
+    owners: ["team:sales"]
+    schedule: "0 * * * *"
+    pipeline_mode: combined

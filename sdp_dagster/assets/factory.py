@@ -1,0 +1,90 @@
+"""Assets, checks, jobs and schedules from a registry."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from sdp_dagster.assets.checks import check_spec
+from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.step import GroupStep, Observer
+from sdp_dagster.assets.translator import SdpTranslator
+from sdp_dagster.onboarding.names import group_name
+from sdp_dagster.onboarding.registry import Registry, load_registry
+from sdp_runtime.spec import Pipeline, Table
+
+
+class RunSettings(dg.ConfigurableResource[Any]):
+    """A resource and not op config, so that one switch in the launchpad covers every group."""
+
+    full_refresh: bool = Field(default=False, description="Empty the selected tables and read their sources again.")
+
+
+# One object, because Dagster merges two projects' definitions only if their resources are the same.
+RESOURCES = {"sdp": RunSettings()}
+
+
+def build_definitions(
+    project: Registry | str | os.PathLike[str],
+    *,
+    translator: SdpTranslator | None = None,
+    prefix: str = "",
+    executor: dg.ExecutorDefinition | None = dg.in_process_executor,
+) -> dg.Definitions:
+    """The Dagster definitions of a registry, or of the project at a path.
+
+    `prefix` starts the names of jobs, steps and file sources, for a code location with several
+    projects. The default `executor` lets one JVM serve a run; None leaves it to the code location.
+    """
+    registry = project if isinstance(project, Registry) else load_registry(project)
+    graph = AssetGraph(registry, translator or SdpTranslator(), prefix)
+    settings = registry.project.settings
+
+    def job(name: str, description: str, tables: Iterable[Table]) -> Any:
+        selection = dg.AssetSelection.assets(*(graph.keys[table.name] for table in tables))
+        return dg.define_asset_job(
+            f"{prefix}{name}", selection, description=description, executor_def=executor or dg.in_process_executor
+        )
+
+    jobs, schedules = [], []
+    for pipeline in registry.pipelines:
+        name = group_name(pipeline.group)
+        jobs.append(job(f"group_{name}", f"Every table of the group {name}.", pipeline.tables))
+        if (group := settings.groups.get(pipeline.group)) and group.schedule:
+            schedules.append(
+                dg.ScheduleDefinition(job=jobs[-1], cron_schedule=group.schedule, execution_timezone=settings.timezone)
+            )
+    for layer in dict.fromkeys(table.layer for table in registry.tables.values()):
+        tables = (table for table in registry.tables.values() if table.layer == layer)
+        jobs.append(job(f"layer_{layer}", f"Every {layer} table.", tables))
+    return dg.Definitions(
+        assets=[*group_assets(registry, graph, Observer(), prefix), *graph.sources],
+        jobs=jobs,
+        schedules=schedules,
+        resources=RESOURCES,
+        executor=executor,
+    )
+
+
+def step_name(group: str) -> str:
+    return f"refresh_{group_name(group)}"
+
+
+def group_assets(
+    registry: Registry, graph: AssetGraph, observer: Observer, prefix: str = ""
+) -> list[dg.AssetsDefinition]:
+    def define(pipeline: Pipeline) -> dg.AssetsDefinition:
+        @dg.multi_asset(
+            name=prefix + step_name(pipeline.group),
+            specs=[graph.specs[table.name] for table in pipeline.tables],
+            check_specs=[check_spec(graph.keys[t.name], rule) for t in pipeline.tables for rule in t.checks],
+            can_subset=True,
+        )
+        def refresh(context: dg.AssetExecutionContext, sdp: RunSettings) -> Iterator[Any]:
+            yield from GroupStep(context, registry, graph, observer).run(pipeline, sdp.full_refresh)
+
+        return refresh
+
+    return [define(pipeline) for pipeline in registry.pipelines]

@@ -1,0 +1,95 @@
+"""A Dagster run in this process, as `materialize` starts it."""
+
+import os
+from typing import Any
+
+import dagster as dg
+
+from sdp_dagster.assets.factory import RunSettings, group_assets, step_name
+from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.step import Observer
+from sdp_dagster.assets.translator import SdpTranslator
+from sdp_dagster.onboarding.diagnostics import closest
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.result import TableResult
+
+
+class SelectionError(Exception):
+    pass
+
+
+class Launch(Observer):
+    def __init__(self, registry: Registry, select: str | None, layer: str | None) -> None:
+        self._registry = registry
+        self._graph = AssetGraph(registry, SdpTranslator(), "")
+        self._assets: list[Any] = [*group_assets(registry, self._graph, self), *self._graph.sources]
+        self._observer = Observer()
+        self._results: dict[str, TableResult] = {}
+        tables = registry.tables
+        names = self._selected(select) if select is not None else set(tables)
+        owners = {tables[name].owner for name in names if layer in (None, tables[name].layer)}
+        if not owners:
+            groups = ", ".join(sorted({spec.group_name or "" for spec in self._graph.specs.values()}))
+            raise SelectionError(f"No table is selected. The groups are: {groups}.")
+        self.names = [table.name for table in tables.values() if table.owner in owners]
+
+    def started(self, name: str) -> None:
+        self._observer.started(name)
+
+    def finished(self, result: TableResult) -> None:
+        self._results[result.name] = result
+        self._observer.finished(result)
+
+    def run(self, full_refresh: bool, observer: Observer) -> tuple[bool, list[TableResult]]:
+        """Whether it succeeded, and one result per table, also for those that it never reached."""
+        self._observer = observer
+        with _instance() as instance:
+            run = dg.materialize(
+                self._assets,
+                selection=[self._graph.keys[name] for name in self.names],
+                resources={"sdp": RunSettings(full_refresh=full_refresh)},
+                run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+                instance=instance,
+                raise_on_error=False,
+            )
+        errors = {event.step_key: _cause(event) for event in run.get_step_failure_events()}
+        reached = {self._registry.tables[name].group for name in self._results}
+        for name in [name for name in self.names if name not in self._results]:
+            table = self._registry.tables[name]
+            step = step_name(table.group)
+            # A step that failed after it reported tables says nothing about this one.
+            if step in errors and table.group not in reached:
+                self.finished(TableResult(name, "failed", error=errors[step]))
+            else:
+                self.finished(
+                    TableResult(name, "skipped", error=f"The group {table.group} waits for a group that failed.")
+                )
+        results = [self._results[name] for name in self.names]
+        return run.success and all(result.ok for result in results), results
+
+    def _selected(self, select: str) -> set[str]:
+        tables = self._registry.tables
+        words = [word.strip().lower() for word in select.split(",")]
+        by_name = [{n for n in tables if word.replace("/", ".") in (n, n.rpartition(".")[2])} for word in words]
+        if all(by_name):
+            return set().union(*by_name)
+        try:
+            keys = dg.AssetSelection.from_string(select).resolve(self._assets)
+        except dg.DagsterError:
+            near = closest(select, [*tables, *(name.rpartition(".")[2] for name in tables)])
+            fix = f"Did you mean {near}?" if near else 'Write table names, group:NAME or key:"catalog/schema/table"+.'
+            raise SelectionError(f"The selection {select!r} names no table. {fix}") from None
+        return {self._graph.names[key] for key in keys if key in self._graph.names}
+
+
+def _cause(event: dg.DagsterEvent) -> str:
+    failure = event.step_failure_data
+    if failure.user_failure_data and failure.user_failure_data.description:
+        return failure.user_failure_data.description
+    error = failure.error and (failure.error.cause or failure.error)
+    return error.message.strip() if error else "The step failed."
+
+
+def _instance() -> dg.DagsterInstance:
+    """With DAGSTER_HOME the run is recorded there, and shows in that instance's UI."""
+    return dg.DagsterInstance.get() if os.environ.get("DAGSTER_HOME") else dg.DagsterInstance.ephemeral()

@@ -1,0 +1,55 @@
+"""How a table looks in Dagster."""
+
+import warnings
+
+import dagster as dg
+
+from sdp_dagster.onboarding.names import group_name
+from sdp_runtime.spec import Table, code_version
+
+
+def table_key(name: str) -> dg.AssetKey:
+    return dg.AssetKey(name.split("."))
+
+
+class SdpTranslator:
+    """Override `get_asset_spec` to adjust assets."""
+
+    def get_asset_spec(self, table: Table) -> dg.AssetSpec:
+        """The table's asset. Its dependencies are added afterwards, so they follow a changed key."""
+        facts = {
+            "data_flow_id": table.flow_id,
+            "source_system": table.source_system,
+            "partition_columns": ", ".join(table.partition_columns),
+            "cluster_by": ", ".join(table.cluster_by),
+            "keys": ", ".join(table.cdc.keys) if table.cdc else None,
+        }
+        return dg.AssetSpec(
+            table_key(table.name),
+            description=table.comment or _description(table),
+            group_name=group_name(table.group),
+            code_version=code_version(table),
+            kinds={"deltalake", table.layer, *(["quarantine"] if table.quarantine_of else [])},
+            tags={"layer": table.layer},
+            metadata={
+                "dagster/table_name": table.name,
+                "dagster/code_references": _code_reference(table),
+                **{name: value for name, value in facts.items() if value},
+            },
+        )
+
+
+def _code_reference(table: Table) -> dg.CodeReferencesMetadataValue:
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        line = dg.LocalFileCodeReference(file_path=table.origin.file, line_number=table.origin.line, label="onboarding")
+        return dg.CodeReferencesMetadataValue(code_references=[line])
+
+
+def _description(table: Table) -> str:
+    if table.quarantine_of:
+        return f"The quarantined rows of `{table.quarantine_of}`."
+    sources = dict.fromkeys(
+        f"`{f.source.table}`" if f.source.table else f"{f.source.data_format} files" for f in table.flows
+    )
+    how = f"merged as SCD type {table.cdc.scd_type}" if table.cdc else "appended"
+    return f"{table.layer.capitalize()} table, {how} from {' and '.join(sources)}."

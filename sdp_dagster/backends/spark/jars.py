@@ -1,0 +1,123 @@
+"""Fetches Delta's jars once into the user's cache, with the Ivy that ships in PySpark."""
+
+import hashlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+from xml.sax.saxutils import quoteattr
+
+import pyspark
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from sdp_runtime.engine.errors import EngineError
+
+_TIMEOUT_SECONDS = 600
+
+
+class Jar(NamedTuple):
+    group: str
+    artifact: str
+    version: str
+    sha256: str
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.artifact}-{self.version}.jar"
+
+
+# Delta's other dependencies stay out: they hold older Hadoop, Parquet and Jackson than Spark's.
+DELTA_JARS = (
+    Jar("io.delta", "delta-kernel-api", "4.4.1", "19c93b5e6740bb3001d3deca0b8c3fa5470197c520ffa36ffa58df98e91ae459"),
+    Jar(
+        "io.delta", "delta-kernel-defaults", "4.4.1", "329995bbc9b2e5d74a9a7c9e968574c1e438bbb183aaf1b2c629a87ce8558fe2"
+    ),
+    Jar(
+        "io.delta",
+        "delta-kernel-unitycatalog",
+        "4.4.1",
+        "4d92b9248f8a5f9b3043fea2bb7666f0db26f5491e279c30868280be35450368",
+    ),
+    Jar(
+        "io.delta", "delta-spark_4.2_2.13", "4.4.1", "2b1d2cd411bf0bbced64b96fe621f8ffce7bb6e394c8064ab783fc6edce449be"
+    ),
+    Jar("io.delta", "delta-storage", "4.4.1", "f585818d646cb3625b305270ec24f3e6f0b6ea63ed9bac1ae8f340f8faaeae8f"),
+    Jar(
+        "io.unitycatalog",
+        "unitycatalog-client",
+        "0.6.0",
+        "48257499a86b801a3e2372cec55ac226ca1c1c7eabe5c118e7302f29a1fdbc19",
+    ),
+    Jar(
+        "io.unitycatalog",
+        "unitycatalog-hadoop",
+        "0.6.0",
+        "c47b63c961c87102b9e1d63809a0915ba4c86b7652f57c8d39ca3a05b441a150",
+    ),
+)
+
+
+def delta_jars(java: str) -> list[Path]:
+    folder = Path(os.environ.get("SDP_JARS_DIR") or user_cache_path("sdp-dagster") / "jars").absolute()
+    if _missing(folder):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / ".lock"):
+                if missing := _missing(folder):
+                    _fetch(java, missing, folder)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise _not_fetched(_missing(folder), folder, str(error)) from error
+    return [folder / jar.file_name for jar in DELTA_JARS]
+
+
+def _missing(folder: Path) -> list[Jar]:
+    return [jar for jar in DELTA_JARS if not (folder / jar.file_name).is_file()]
+
+
+def _fetch(java: str, jars: list[Jar], folder: Path) -> None:
+    mirror = os.environ.get("SDP_MAVEN_MIRROR")
+    root = f"root={quoteattr(mirror)}" if mirror else ""
+    dependencies = "".join(
+        f'<dependency org="{j.group}" name="{j.artifact}" rev="{j.version}" transitive="false"/>' for j in jars
+    )
+    ivy = next((Path(pyspark.__file__).parent / "jars").glob("ivy-*.jar"))
+    with tempfile.TemporaryDirectory(prefix="sdp-jars-") as scratch:
+        work = Path(scratch)
+        (work / "settings.xml").write_text(
+            '<ivysettings><settings defaultResolver="central"/><resolvers>'
+            f'<ibiblio name="central" m2compatible="true" usepoms="false" {root}/>'
+            "</resolvers></ivysettings>"
+        )
+        (work / "ivy.xml").write_text(
+            '<ivy-module version="2.0"><info organisation="sdp" module="jars"/>'
+            f"<dependencies>{dependencies}</dependencies></ivy-module>"
+        )
+        arguments = ["-settings", "settings.xml", "-ivy", "ivy.xml", "-cache", "cache", "-warn"]
+        done = subprocess.run(
+            [java, "-jar", str(ivy), *arguments, "-retrieve", "[artifact]-[revision].[ext]"],
+            cwd=work,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+        )
+        if done.returncode:
+            # Ivy's own output can repeat a mirror's password, so it is not passed on.
+            where = "The mirror in SDP_MAVEN_MIRROR" if mirror else "Maven Central"
+            raise _not_fetched(jars, folder, f"{where} could not be reached or does not have them")
+        for jar in jars:
+            content = (work / jar.file_name).read_bytes()
+            if hashlib.sha256(content).hexdigest() != jar.sha256:
+                raise _not_fetched(jars, folder, f"{jar.file_name} came with a wrong checksum")
+            partial = folder / f".{jar.file_name}.part"
+            partial.write_bytes(content)
+            partial.replace(folder / jar.file_name)
+
+
+def _not_fetched(jars: list[Jar], folder: Path, cause: str) -> EngineError:
+    names = ", ".join(f"{jar.group}:{jar.artifact}:{jar.version}" for jar in jars)
+    return EngineError(
+        f"Delta's jars could not be fetched: {cause}.",
+        "Set SDP_MAVEN_MIRROR to the URL of a Maven repository that you can reach, "
+        f"or put these jars into {folder} (SDP_JARS_DIR names another folder): {names}.",
+    )

@@ -1,0 +1,74 @@
+"""SQL over the tables of a warehouse, which has no metastore."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyspark.sql import functions as F
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from sdp_dagster.backends.spark.session import spark_session
+from sdp_dagster.onboarding.diagnostics import closest
+from sdp_dagster.onboarding.sql import DIALECT, cause
+from sdp_runtime.engine.context import configured_session
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.state import stored_outputs
+from sdp_runtime.engine.warehouse import Warehouse, last_commit
+from sdp_runtime.flows.quoting import delta_path, identifier
+from sdp_runtime.spec import Session
+
+_TIMES = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[str]
+    # JSON objects as Spark wrote them, so that no digit is lost and no time zone applied on the way.
+    rows: list[str]
+
+
+def run_query(sql: str, root: Path) -> Answer:
+    warehouse = Warehouse(root)
+    if not root.is_dir():
+        raise EngineError(f"There is no warehouse at {root}.", "Pass its folder with --warehouse.")
+    warehouse.check_format()
+    by_path, session = _with_paths(sql, warehouse)
+    spark = configured_session(spark_session(dict, warehouse.internal / "spark.log"), session, {})
+    rows = spark.sql(by_path)
+    # Two columns of one name would be one key.
+    names = [f"{name}_{i}" if name in rows.columns[:i] else name for i, name in enumerate(rows.columns)]
+    as_json = F.to_json(F.struct("*"), {"ignoreNullFields": "false", **_TIMES})
+    return Answer(names, [row[0] for row in rows.toDF(*names).select(as_json).collect()])
+
+
+def _with_paths(sql: str, warehouse: Warehouse) -> tuple[str, Session]:
+    """Swaps table names for paths and leaves all other text as it is."""
+    try:
+        statements = [statement for statement in DIALECT.parse(sql) if statement]
+    except (SqlglotError, RecursionError) as error:
+        raise EngineError(f"The query does not parse: {cause(error)}.") from None
+    if len(statements) != 1 or not _only_reads(statements[0]):
+        raise EngineError("`query` runs one SELECT or DESCRIBE.", "Tables change only through `materialize`.")
+    outputs, session = stored_outputs(warehouse), Session()
+    named = [t for t in statements[0].find_all(exp.Table) if t.db and isinstance(t.this, exp.Identifier)]
+    for table in sorted(named, key=lambda t: -t.this.meta["start"]):
+        if table.db.lower() == "delta" and "/" in table.name:
+            continue
+        name = ".".join(part.name for part in table.parts).lower()
+        output = outputs.get(name)
+        path = Path(output.external_path) if output and output.external_path else warehouse.table_path(name)
+        if last_commit(path) is None:
+            near = closest(name, outputs.keys() - {name})
+            fix = f"Did you mean {near}?" if near else "Materialize it, and name it as `validate` lists it."
+            raise EngineError(f"There is no table {name} in {warehouse.root}.", fix)
+        if output and output.applied:
+            session = output.applied.session
+        bare = isinstance(table.parent, exp.From | exp.Join) and not table.alias and not table.args.get("version")
+        alias = f" AS {identifier(table.name)}" if bare and not table.args.get("sample") else ""
+        start, end = table.parts[0].meta["start"], table.this.meta["end"] + 1
+        sql = f"{sql[:start]}{delta_path(str(path))}{alias}{sql[end:]}"
+    return sql, session
+
+
+def _only_reads(statement: exp.Expr) -> bool:
+    return isinstance(statement, exp.Query | exp.Describe) and not statement.find(exp.DML, exp.DDL)

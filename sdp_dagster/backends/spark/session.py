@@ -1,0 +1,124 @@
+"""Starts the one Spark session of a process."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyspark import SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.java_gateway import ensure_callback_server_started
+from pyspark.logger import PySparkLogger
+from pyspark.sql import SparkSession
+
+from sdp_dagster.backends.spark.jars import delta_jars
+from sdp_runtime.engine.errors import EngineError
+
+_DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+_JAVA_OPTIONS = "-Duser.language=en -Duser.country=US -Duser.timezone=UTC -Dfile.encoding=UTF-8"
+_INSTALL_JAVA = (
+    "Install Java 17 or later (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`), "
+    "and put it on PATH or set JAVA_HOME."
+)
+_starting = threading.Lock()
+
+
+def spark_session(settings: Callable[[], Mapping[str, str]], log_file: Path) -> SparkSession:
+    """The running session, or a new one with these settings."""
+    with _starting:
+        if SparkContext._active_spark_context is None:
+            spark = _start(settings(), log_file)
+        else:
+            spark = SparkSession.builder.getOrCreate()
+        # Two streams that start at once would each try to start this.
+        ensure_callback_server_started(SparkContext._gateway)  # type: ignore[no-untyped-call]
+    if _DELTA_EXTENSION not in (spark.conf.get("spark.sql.extensions", "") or ""):
+        raise EngineError(
+            "This process already runs a Spark session without Delta.",
+            "Configure that session for Delta, or run these assets in a job of their own.",
+        )
+    return spark
+
+
+def find_java() -> str:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    if java is None:
+        where = f"JAVA_HOME is {home}, which has no bin/java" if home else "there is no `java` on PATH"
+        raise EngineError(f"Spark needs Java, and {where}.", _INSTALL_JAVA)
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
+    version = re.search(r'version "(?:1\.)?(\d+)', banner)
+    if version is None or int(version[1]) < 17:
+        found = f"is Java {version[1]}" if version else f"does not run: {banner.strip()[:200]}"
+        raise EngineError(f"Spark needs Java 17 or later, and {java} {found}.", _INSTALL_JAVA)
+    return java
+
+
+def _start(settings: Mapping[str, str], log_file: Path) -> SparkSession:
+    # Imported late: it loads Dagster's whole Spark config schema, which an idle run never needs.
+    from dagster_pyspark import LazyPySparkResource
+
+    config = {
+        "spark.app.name": "sdp-dagster",
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "2g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.warehouse.dir": str(log_file.parent / "spark-warehouse"),
+        # Sessions then share generated code.
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        # The defaults, 200 and 50, suit a cluster. On one machine they mostly schedule empty tasks.
+        "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
+        "spark.databricks.delta.snapshotPartitions": "1",
+        **settings,
+    }
+    for key, ours, separator in (
+        ("spark.sql.extensions", _DELTA_EXTENSION, ","),
+        ("spark.driver.extraClassPath", os.pathsep.join(map(str, delta_jars(find_java()))), os.pathsep),
+        ("spark.driver.extraJavaOptions", _JAVA_OPTIONS, " "),
+    ):
+        config[key] = separator.join(filter(None, (ours, settings.get(key))))
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        # These print a JSON stack trace for each error that the run reports anyway.
+        PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        with _jvm_environment(log_file):
+            spark: SparkSession = LazyPySparkResource(spark_config=config).spark_session
+    except PySparkRuntimeError as error:
+        raise EngineError(
+            f"Spark did not start: {error}", "Check `spark_conf` in sdp.yml, and Java's output above."
+        ) from error
+    return spark
+
+
+@contextmanager
+def _jvm_environment(log_file: Path) -> Iterator[None]:
+    wanted = {
+        # Java decodes file names by the locale, whatever its options say.
+        "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+        "LOG4J_CONFIGURATION_FILE": Path(__file__).with_name("log4j2.properties").as_uri(),
+        "SDP_SPARK_LOG": str(log_file),
+        # The jars fit the installed PySpark, and not any other Spark on the machine.
+        "SPARK_HOME": str(Path(sys.modules["pyspark"].__path__[0])),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
+    before = {name: os.environ.get(name) for name in wanted}
+    os.environ.update(wanted)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

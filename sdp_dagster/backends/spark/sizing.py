@@ -1,0 +1,40 @@
+"""Spark settings that suit the size of a project's data."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+
+from sdp_dagster.onboarding.paths import is_remote
+from sdp_dagster.onboarding.registry import Registry
+
+_SMALL_BYTES = 32 << 20
+_SMALL_FILES = 5000
+# Without Java's optimising compiler a small run ends sooner, and a large one takes twice as long.
+QUICK_START = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}
+
+
+def settings_for(registry: Registry) -> dict[str, str]:
+    """The target's own `spark_conf` has the last word."""
+    return {**(QUICK_START if _is_small(registry) else {}), **registry.project.spark_conf}
+
+
+def _is_small(registry: Registry) -> bool:
+    tables = registry.tables.values()
+    paths = [*(flow.source.path for table in tables for flow in table.flows), *(table.path for table in tables)]
+    roots = {str(registry.project.warehouse), *(path.resolved for path in paths if path)}
+    # What a pattern or another file system holds is not known before Spark starts.
+    if any(is_remote(root) or set("*?{") & set(root) for root in roots):
+        return False
+    try:
+        sizes = list(islice((size for root in roots for size in _sizes(root)), _SMALL_FILES))
+    except OSError:
+        return False
+    return len(sizes) < _SMALL_FILES and sum(sizes) < _SMALL_BYTES
+
+
+def _sizes(root: str) -> Iterator[int]:
+    if os.path.isfile(root):
+        yield os.path.getsize(root)
+    for folder, _, names in os.walk(root, followlinks=True):
+        yield 0  # Folders count too, which ends a walk through circular links.
+        yield from (os.path.getsize(os.path.join(folder, name)) for name in names)

@@ -1,0 +1,159 @@
+"""The `sdp-dagster` executable."""
+
+from enum import Enum
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from sdp_dagster.onboarding.project import Overrides
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+class Backend(Enum):
+    spark = "spark"
+    databricks = "databricks"
+
+
+class Mode(Enum):
+    split = "split"
+    combined = "combined"
+
+
+class Layer(Enum):
+    bronze = "bronze"
+    silver = "silver"
+
+
+def _option(flag: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(flag, help=help, metavar=metavar, show_default=False, rich_help_panel="Project")
+
+
+ProjectPath = Annotated[
+    Path, typer.Argument(metavar="PATH", help="A project folder, an sdp.yml or one onboarding file.")
+]
+Target = Annotated[str | None, _option("--target", "A target of sdp.yml.", "NAME")]
+Env = Annotated[str | None, _option("--env", "The _{env} suffix. Default: the target's name, or dev.", "NAME")]
+Variables = Annotated[list[str] | None, _option("--var", "Fills {NAME} and ${NAME}. Repeatable.", "NAME=VALUE")]
+Maps = Annotated[list[str] | None, _option("--map", "Rewrites a path prefix. Repeatable.", "FROM=TO")]
+BackendOption = Annotated[Backend | None, _option("--backend", "Where tables are computed.")]
+ModeOption = Annotated[Mode | None, _option("--mode", "One layer at a time, or all together.")]
+Warehouse = Annotated[str | None, _option("--warehouse", "The folder of the Delta tables.", "DIR")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+
+
+def _pairs(values: list[str] | None, flag: str) -> dict[str, str]:
+    pairs = {}
+    for value in values or ():
+        left, equals, right = value.partition("=")
+        if not equals or not left:
+            raise typer.BadParameter(f"{value!r} needs a name, then = and a value.", param_hint=flag)
+        pairs[left] = right
+    return pairs
+
+
+def _overrides(
+    target: Target, env: Env, var: Variables, maps: Maps, backend: BackendOption, mode: ModeOption, warehouse: Warehouse
+) -> "Overrides":
+    from sdp_dagster.onboarding.project import Overrides
+
+    variables, paths = _pairs(var, "--var"), _pairs(maps, "--map")
+    return Overrides(
+        target, env, variables, paths, backend.value if backend else None, mode.value if mode else None, warehouse
+    )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(version("sdp-dagster"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """SDP-META onboarding files as Dagster assets and Delta tables."""
+
+
+@app.command()
+def validate(
+    path: ProjectPath = Path(),
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Check a project offline, and list its tables."""
+    from sdp_dagster.cli.validate import run
+
+    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), strict, json))
+
+
+@app.command()
+def materialize(
+    path: ProjectPath = Path(),
+    select: Annotated[str | None, typer.Option(help="Table names, or Dagster's selection syntax.", metavar="S")] = None,
+    layer: Annotated[Layer | None, typer.Option(help="Only this layer, with its quarantine tables.")] = None,
+    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Empty the tables and read all again.")] = False,
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Bring tables up to date in a Dagster run."""
+    from sdp_dagster.cli.materialize import run
+
+    overrides = _overrides(target, env, var, maps, backend, mode, warehouse)
+    raise typer.Exit(run(path, overrides, select, layer.value if layer else None, full_refresh, json))
+
+
+@app.command()
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="A SELECT over tables by their full names.")],
+    warehouse: Annotated[Path, typer.Option(help="The folder of the Delta tables.", metavar="DIR")] = Path(
+        ".sdp/warehouse"
+    ),
+    json: Json = False,
+) -> None:
+    """Read local tables with SQL."""
+    from sdp_dagster.cli.query import run
+
+    raise typer.Exit(run(sql, warehouse, json))
+
+
+@app.command()
+def dev(
+    path: ProjectPath = Path(),
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="The port to listen on.")] = 3000,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Open the Dagster UI on a project."""
+    from sdp_dagster.cli.dev import run
+
+    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), host, port))
+
+
+def main() -> None:
+    app(prog_name="sdp-dagster")

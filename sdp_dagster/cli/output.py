@@ -1,0 +1,85 @@
+"""Printing that the commands share."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from sdp_dagster.onboarding.diagnostics import Diagnostic, shown, shown_file
+
+_COLOURS = {"error": "bold red", "warning": "yellow", "info": "cyan"}
+
+
+def console(stderr: bool = False) -> Console:
+    """Names and values are text, never markup. A log has no width to cut them to."""
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="backslashreplace")
+    width = None if stream.isatty() else 10_000
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+
+
+def table(*headers: str, numbers: Iterable[str] = ()) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        grid.add_column(Text(header), justify="right" if header in numbers else "left", overflow="fold")
+    return grid
+
+
+def print_table(out: Console, grid: Table) -> None:
+    if out.is_terminal:
+        out.print(grid)
+        return
+    with out.capture() as captured:
+        out.print(grid)
+    out.out("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_diagnostics(out: Console, diagnostics: Iterable[Diagnostic]) -> None:
+    for d in diagnostics:
+        label = (f"{d.severity}[{d.code}]", _COLOURS[d.severity])
+        out.print(Text.assemble(f"{shown(d.at)}: ", label, f"\n  {d.message}\n  {d.fix}"), soft_wrap=True)
+
+
+def diagnostics_json(diagnostics: Iterable[Diagnostic]) -> list[dict[str, object]]:
+    return [
+        {
+            "severity": d.severity,
+            "code": d.code,
+            "file": shown_file(d.at.file),
+            "line": d.at.line,
+            "message": f"{d.message} {d.fix}",
+        }
+        for d in diagnostics
+    ]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def stdout_reserved(wanted: bool) -> Iterator[None]:
+    """Sends to standard error whatever a library or the JVM prints."""
+    if not wanted:
+        yield
+        return
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,75 @@
+"""How `materialize` shows a run: a live view on a terminal, plain lines elsewhere."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from sdp_dagster.assets.step import Observer
+from sdp_dagster.cli import output
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.result import TableResult
+
+_COLOURS = {"updated": "green", "unchanged": "dim", "failed": "bold red", "skipped": "yellow"}
+_COUNTS = {"read": "rows_read", "written": "rows_written", "dropped": "rows_dropped", "quarantined": "rows_quarantined"}
+
+
+class _Lines(Observer):
+    def __init__(self, out: Console, total: int, live: Progress) -> None:
+        self._out = out
+        self._total = total
+        self._done = 0
+        self._live = live
+        self._running: dict[str, TaskID] = {}
+
+    def started(self, name: str) -> None:
+        self._running[name] = self._live.add_task(name, total=None)
+
+    def finished(self, result: TableResult) -> None:
+        if result.name in self._running:
+            self._live.remove_task(self._running.pop(result.name))
+        self._done += 1
+        rows = output.counted(result.counts.get("rows_written", 0), "row")
+        status = (result.status, _COLOURS[result.status])
+        line = Text.assemble(f"[{self._done}/{self._total}] {result.name} ", status)
+        self._out.print(line + (f", {rows}" if result.status == "updated" else ""), soft_wrap=True)
+        for note in result.notes:
+            self._out.print(f"  note: {note}", style="yellow", soft_wrap=True)
+
+
+@contextmanager
+def progress(out: Console, total: int) -> Iterator[Observer]:
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    live = Progress(*columns, console=out, transient=True, disable=not out.is_terminal)
+    with live:
+        yield _Lines(out, total, live)
+
+
+def print_summary(out: Console, registry: Registry, results: list[TableResult]) -> None:
+    tables = output.table("table", "status", *_COUNTS, "total", numbers=[*_COUNTS, "total"])
+    checks = output.table("table", "check", "action", "result", "failed rows", numbers=["failed rows"])
+    errors = defaultdict(list)
+    for result in results:
+        numbers = (str(result.counts.get(name, "")) for name in _COUNTS.values())
+        total = str(result.facts.total_rows) if result.facts else ""
+        tables.add_row(result.name, Text(result.status, _COLOURS[result.status]), *numbers, total)
+        for rule in registry.tables[result.name].checks:
+            count = result.checks.get(rule.check)
+            bad = Text("FAILED", "bold red") if rule.action == "fail" else Text("warning", "yellow")
+            verdict = Text("unknown", "dim") if count is None else bad if count.failed else Text("passed", "green")
+            action = rule.action.removesuffix("_copy")
+            checks.add_row(result.name, rule.check, action, verdict, str(count.failed) if count else "")
+        if result.error:
+            errors[result.status, result.error].append(result.name)
+    for grid in (tables, checks):
+        if grid.row_count:
+            out.print()
+            output.print_table(out, grid)
+    for (status, error), names in errors.items():
+        out.print(
+            Text.assemble("\n", (f"{', '.join(names)} {status}:", _COLOURS[status]), f"\n  {error}"), soft_wrap=True
+        )
+    out.print("\n" + ", ".join(f"{n} {status}" for status, n in Counter(r.status for r in results).items()))

@@ -1,0 +1,39 @@
+from collections import Counter
+from pathlib import Path
+
+from sdp_dagster.cli import output
+from sdp_dagster.onboarding.project import Overrides
+from sdp_dagster.onboarding.registry import read_project
+
+
+def run(path: Path, overrides: Overrides, strict: bool, as_json: bool) -> int:
+    registry = read_project(path, overrides)
+    tables = registry.tables.values()
+    found = Counter(diagnostic.severity for diagnostic in registry.diagnostics)
+    if as_json:
+        listed = [
+            {
+                "name": table.name,
+                "layer": table.layer,
+                "group": table.group,
+                "upstream": table.upstream,
+                "checks": [rule.check for rule in table.checks],
+                "quarantine_of": table.quarantine_of,
+            }
+            for table in tables
+        ]
+        output.print_json({"tables": listed, "diagnostics": output.diagnostics_json(registry.diagnostics)})
+    else:
+        out = output.console()
+        if registry.valid:
+            grid = output.table("table", "layer", "group", "checks", "reads", numbers=["checks"])
+            for table in tables:
+                reads = (f.source.table or (f.source.path.written if f.source.path else "") for f in table.flows)
+                layer = f"{table.layer} quarantine" if table.quarantine_of else table.layer
+                grid.add_row(table.name, layer, table.group, str(len(table.checks)), ", ".join(reads))
+            output.print_table(out, grid)
+            out.print()
+        output.print_diagnostics(out, registry.diagnostics)
+        totals = {"table": len(tables), "error": found["error"], "warning": found["warning"]}
+        out.print(", ".join(output.counted(number, noun) for noun, number in totals.items()))
+    return 1 if found["error"] or (strict and found["warning"]) else 0
