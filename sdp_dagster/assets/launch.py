@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from sdp_dagster.assets.factory import RunSettings, group_assets, step_name
+from sdp_dagster.assets.factory import RESOURCES, RunSettings, group_assets, step_name
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.step import Observer
 from sdp_dagster.assets.translator import SdpTranslator
@@ -74,7 +74,9 @@ class Launch(Observer):
         if all(by_name):
             return set().union(*by_name)
         try:
-            keys = dg.AssetSelection.from_string(select).resolve(self._assets)
+            keys = dg.AssetSelection.from_string(select).resolve(
+                dg.Definitions(self._assets, resources=RESOURCES).resolve_asset_graph()
+            )
         except dg.DagsterError:
             near = closest(select, [*tables, *(name.rpartition(".")[2] for name in tables)])
             fix = f"Did you mean {near}?" if near else 'Write table names, group:NAME or key:"catalog/schema/table"+.'

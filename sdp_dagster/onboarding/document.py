@@ -139,6 +139,8 @@ def _yaml_events(text: str) -> Iterator[_Event]:
                 yield _Event("end", line)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in (error.problem or ""):
+            raise _too_deep(line) from None
         has_tab = re.match(r" *\t", "".join(text.split("\n")[line - 1 : line]))
         fix = (
             "Indent with spaces, not tabs." if has_tab else "Check the indentation, and quote values with `: ` or `*`."

@@ -1,10 +1,12 @@
 """The models of `sdp.yml`."""
 
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
@@ -12,7 +14,7 @@ from sdp_dagster.onboarding.document import Node, read_document
 from sdp_runtime.spec import Location, Mode
 
 Backend = Literal["spark", "databricks"]
-_CRON = re.compile(r"@(hourly|daily|weekly|monthly|yearly)|([\w*/,#?-]+\s+){4}[\w*/,#?-]+")
+_CRON_WORDS = ("@hourly", "@daily", "@weekly", "@monthly")
 
 
 def _timezone(name: str) -> str:
@@ -24,8 +26,11 @@ def _timezone(name: str) -> str:
 
 
 def _cron(text: str) -> str:
-    if not _CRON.fullmatch(text):
-        raise ValueError("it should be a cron expression of five fields")
+    try:
+        if text not in _CRON_WORDS and (len(text.split()) != 5 or not next(CronSim(text, datetime.now()), None)):
+            raise CronSimError
+    except CronSimError:
+        raise ValueError("it should be a cron expression of five fields") from None
     return text
 
 

@@ -43,11 +43,7 @@ class ChangeApplier:
         """Predicates over change rows that a batch counts."""
         parts = [F.col(nested(part)).isNull() for part in self._cdc.sequence_by]
         null_key = ~reduce(and_, (key.isNotNull() for key in self._keys))
-        found = {
-            "null_keys": null_key & (self._operation() != "truncate"),
-            "null_sequences": reduce(and_, parts),
-            "truncates": self._operation() == "truncate",
-        }
+        found = {"null_keys": null_key & (self._operation() != "truncate"), "null_sequences": reduce(and_, parts)}
         return found | ({"outside_where": ~is_true(self._cdc.where)} if self._cdc.where else {})
 
     def prepare(self, changes: DataFrame) -> DataFrame:
@@ -77,12 +73,12 @@ class ChangeApplier:
         self._target.admit(changes.select(*values, *interval))
         return log.admit(events)
 
-    def apply(self, events: DataFrame, txn: Txn, truncates: bool) -> None:
+    def apply(self, events: DataFrame, txn: Txn) -> None:
         log = DeltaTable(events.sparkSession, self._log)
         batch = f"{txn.app_id}/{txn.version}"
         log.append(events.withColumn(_BATCH, F.lit(batch)), txn.step("log"))
         # The keys come from the log, because a replayed batch may no longer hold what was logged.
-        history = self._history(log.read(), batch, truncates).persist()
+        history = self._history(log.read(), batch).persist()
         try:
             self._report.counts["sequence_conflicts"] += history.where("__sdp_conflict").count()
             names = [name for name in history.columns if not name.startswith("__sdp_")]
@@ -98,7 +94,7 @@ class ChangeApplier:
             .otherwise("upsert")
         )
 
-    def _history(self, log: DataFrame, batch: str, truncates: bool) -> DataFrame:
+    def _history(self, log: DataFrame, batch: str) -> DataFrame:
         """One event per key and sequence, for the keys that the batch affects."""
         names = [name for name in log.columns if name not in _LOG_COLUMNS]
         operation, in_batch = F.col(_OPERATION), F.col(_BATCH) == batch
@@ -106,11 +102,13 @@ class ChangeApplier:
         position = F.struct(F.col(_SEQUENCE).alias("at"))
         events, affected = log.where(operation != "truncate"), in_batch
         if self._cdc.apply_as_truncates:
-            cuts = log.where(operation == "truncate").agg(F.max(position).alias("__sdp_cut"))
+            cuts = log.where(operation == "truncate").agg(
+                F.max(position).alias("__sdp_cut"), F.max(F.when(in_batch, position)).alias("__sdp_new_cut")
+            )
             cleared = (position < F.col("__sdp_cut")).eqNullSafe(True)
             events = events.crossJoin(F.broadcast(cuts))
             events = events.withColumn(_OPERATION, F.when(cleared, "delete").otherwise(operation))
-            affected = in_batch | cleared if truncates else in_batch
+            affected = in_batch | (position < F.col("__sdp_new_cut"))
 
         keys = events.where(affected).select(*(k.alias(f"__sdp_key_{i}") for i, k in enumerate(self._keys)))
         same_key = reduce(and_, (k.eqNullSafe(F.col(f"__sdp_key_{i}")) for i, k in enumerate(self._keys)))

@@ -82,6 +82,9 @@ class Output:
         commit = last_commit(self.path)
         assert commit is not None
         assert self.state.delta_id is not None
+        known = self.state.facts
+        if known and (known.delta_id, known.version) == (self.state.delta_id, int(commit[:20])):
+            return known
         rows = self.delta(spark).read()
         columns = tuple(Field(f.name, f.dataType.simpleString()) for f in rows.schema)
         return TableFacts(self.state.delta_id, int(commit[:20]), rows.count(), columns, str(self.path))

@@ -1,6 +1,7 @@
 """One run of a table, together with its quarantine table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from pyspark.sql import SparkSession
 
@@ -170,6 +171,8 @@ class TableRun:
     ) -> TableResult:
         output = self._state.outputs.get(spec.name)
         facts = output.facts if output and error is None else None
+        # The warehouse may have moved since.
+        facts = replace(facts, location=str(self._context.location(spec))) if facts else None
         if spec.quarantine_of:
             counts = {"rows_written": self._report.counts["rows_quarantined"]}
             return TableResult(spec.name, status, counts, facts=facts, error=error)

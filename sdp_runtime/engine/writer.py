@@ -55,9 +55,9 @@ class FlowWriter:
             kept, quarantined = self._admit(judged)
             self._record_counts(txn, verdicts)
             counts["rows_read"] = rows.count() if self._flow.where else counts["rows_read"]
-            to_write, truncates = counts.pop("kept"), counts.pop("truncates", 0)
-            if self._changes and to_write:
-                self._changes.apply(kept, txn, truncates > 0)
+            to_write = counts.pop("kept")
+            if self._changes:
+                self._changes.apply(kept, txn)
             elif to_write:
                 self._main.delta(rows.sparkSession).append(kept, txn.step("main"))
                 counts["rows_written"] = to_write

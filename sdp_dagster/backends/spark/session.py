@@ -76,6 +76,8 @@ def _start(settings: Mapping[str, str], log_file: Path) -> SparkSession:
         "spark.sql.warehouse.dir": str(log_file.parent / "spark-warehouse"),
         # Sessions then share generated code.
         "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.ui.explainMode": "simple",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
         # The defaults, 200 and 50, suit a cluster. On one machine they mostly schedule empty tasks.
         "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),

@@ -9,8 +9,13 @@ from sdp_dagster.onboarding.registry import Registry
 
 _SMALL_BYTES = 32 << 20
 _SMALL_FILES = 5000
-# Without Java's optimising compiler a small run ends sooner, and a large one takes twice as long.
-QUICK_START = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}
+# Optimising costs a small run more than it saves. A large one takes twice as long without it.
+QUICK_START = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.shuffle.partitions": "1",
+}
 
 
 def settings_for(registry: Registry) -> dict[str, str]:

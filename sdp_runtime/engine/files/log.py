@@ -57,8 +57,8 @@ class FileLog:
         write_json(self._folder / "committed" / f"{batch.number:012}.json", encode(batch))
         self._remember(batch)
 
-    def claim_root(self, root: str, warehouse: Path) -> bool:
-        """Ties the checkpoint to its source folder. True on the very first start."""
+    def claim_root(self, root: str, warehouse: Path) -> None:
+        """Ties the checkpoint to its source folder."""
         # The same place beside the warehouse counts too, so that a project can move whole.
         relative = os.path.relpath(root, warehouse) if Path(root).is_absolute() else root
         here, stored = {"root": root, "relative": relative}, read_json(self._folder / "source.json")
@@ -69,7 +69,6 @@ class FileLog:
             )
         if stored != here:
             write_json(self._folder / "source.json", here)
-        return stored is None
 
     def _remember(self, batch: Batch) -> None:
         self.read_files |= batch.files

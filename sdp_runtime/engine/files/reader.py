@@ -54,8 +54,8 @@ class FileReader:
 
     def drain(self, spark: SparkSession, checkpoint: Checkpoint, handle: Handler) -> int:
         log, files, handled = FileLog(checkpoint.folder), self._format(spark), 0
-        first_start = log.claim_root(self._listing.root, self._context.warehouse.root)
-        if not self._source.flag("cloudFiles.includeExistingFiles", True) and first_start:
+        log.claim_root(self._listing.root, self._context.warehouse.root)
+        if not self._source.flag("cloudFiles.includeExistingFiles", True) and log.last is None:
             existing = self._listing.files
             log.commit(self._planned(log, files, existing, self._grouped(files, existing[:_SAMPLE_FILES])))
         for chosen in self._batches(log):
@@ -67,7 +67,8 @@ class FileReader:
                 self._report.note(f"No record to infer a schema from is in {names}. Waiting for more files.")
                 break
             log.plan(batch)
-            if builder and groups:
+            # Also with no file left: a killed run may have logged changes that it has not merged.
+            if builder:
                 txn = checkpoint.txn(batch.number)
                 try:
                     with builder.read(groups, checkpoint.folder / "malformed", txn) as rows:

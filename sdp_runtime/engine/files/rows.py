@@ -57,6 +57,9 @@ class RowBuilder:
 
     @contextmanager
     def read(self, groups: Groups, malformed_table: Path, txn: Txn) -> Iterator[DataFrame]:
+        if not groups:
+            yield self.no_rows()
+            return
         parsed = reduce(DataFrame.union, (self._parse(*group) for group in groups.items())).persist()
         try:
             found = self._inspect(parsed)

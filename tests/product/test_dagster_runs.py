@@ -1,0 +1,115 @@
+"""What a run records in Dagster."""
+
+import dagster as dg
+
+from sdp_dagster import build_definitions, load_registry
+from sdp_runtime.spec import code_version, spec_hash
+from tests.product.test_definitions import Renaming, key
+
+RULES = {
+    "expect": {"small": "id < 5"},
+    "expect_or_drop": {"positive": "id > 0"},
+    "expect_or_fail": {"has_id": "id IS NOT NULL"},
+    "expect_or_quarantine": {"negative": "id < 0"},
+}
+
+
+def execute(lake, assets=None, checks=None, translator=None, **keywords):
+    job = build_definitions(lake.save(), translator=translator).resolve_implicit_global_asset_job_def()
+    if assets is not None:
+        job = job.get_subset(asset_selection={key(name) for name in assets}, asset_check_selection=checks)
+    return job.execute_in_process(raise_on_error=False, **keywords)
+
+
+def materializations(run):
+    found = (event.step_materialization_data.materialization for event in run.get_asset_materialization_events())
+    return {".".join(m.asset_key.path): m for m in found}
+
+
+def values(metadata, *names):
+    return [metadata[name].value for name in names]
+
+
+def checks(run):
+    return {check.check_name: check for check in run.get_asset_check_evaluations()}
+
+
+def test_a_run_records_counts_schema_versions_and_checks(lake):
+    lake.bronze("t", "id INT", rules=RULES)
+    lake.land("t", [{"id": 1}, {"id": 7}, {"id": -1}])
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        first = execute(lake, instance=instance)
+        idle = execute(lake, instance=instance)
+        only_checks = execute(lake, [], {dg.AssetCheckKey(key("b.t"), "small")}, instance=instance)
+
+    made, spec = materializations(first)["b.t"], load_registry(lake.folder).tables["b.t"]
+    counts = values(made.metadata, "rows_read", "rows_written", "rows_dropped", "rows_quarantined", "dagster/row_count")
+    assert counts == [3, 2, 1, 1, 2]
+    assert values(made.metadata, "delta_version", "spec_hash") == [1, spec_hash(spec)]
+    assert [(c.name, c.type) for c in made.metadata["dagster/column_schema"].value.columns] == [("id", "int")]
+    assert made.tags["dagster/code_version"] == code_version(spec)
+    assert {name: (c.passed, c.severity.value) for name, c in checks(first).items()} == {
+        "small": (False, "WARN"),
+        "positive": (False, "WARN"),
+        "has_id": (True, "ERROR"),
+        "negative": (False, "WARN"),
+    }
+    small = checks(first)["small"]
+    assert values(small.metadata, "rule", "passed_rows", "failed_rows") == ["id < 5", 2, 1]
+    assert small.target_materialization_data is not None
+
+    again = materializations(idle)["b.t"]
+    assert values(again.metadata, "status", "rows_written") == ["unchanged", 0]
+    assert again.tags["dagster/data_version"] == made.tags["dagster/data_version"]
+    assert checks(idle)["small"].metadata == checks(only_checks)["small"].metadata == small.metadata
+    assert (materializations(only_checks), list(checks(only_checks))) == ({}, ["small"])
+
+
+def test_selecting_a_table_reports_its_partner_and_the_launchpad_can_refresh(lake):
+    lake.bronze("t", "id INT", rules=RULES)
+    first = lake.land("t", [{"id": -1}])
+    run = execute(lake, ["lake.b.t_q"], translator=Renaming())
+    assert set(materializations(run)) == {"lake.b.t", "lake.b.t_q"}
+    first.write_text('{"id": -2}')
+
+    run = execute(lake, ["b.t"], run_config={"resources": {"sdp": {"config": {"full_refresh": True}}}})
+
+    assert run.success
+    assert lake.rows("b.t_q") == [(-2,)]
+
+
+def test_a_failed_rule_fails_the_run_last_with_table_rule_and_cause(lake):
+    lake.bronze("bad", "id INT", rules=RULES)
+    lake.bronze("good", "id INT")
+    lake.silver("good", "b.good")
+    lake.land("bad", [{"id": None}])
+    lake.land("good", [{"id": 1}])
+
+    run = execute(lake)
+    only_checks = execute(lake, [], {dg.AssetCheckKey(key("b.bad"), "has_id")})
+
+    assert not run.success
+    assert set(materializations(run)) == {"b.good", "s.good"}
+    assert (checks(run)["has_id"].passed, checks(run)["has_id"].severity.value) == (False, "ERROR")
+    (failure,) = run.get_step_failure_events()
+    assert "b.bad failed: expect_or_fail: the rule has_id (id IS NOT NULL)" in failure.step_failure_data.error.message
+    assert not checks(only_checks)["has_id"].passed
+
+
+def test_an_unknown_count_is_no_pass_and_holds_up_no_other_group(lake):
+    lake.bronze("t", "id INT")
+    lake.silver("far", "b.t", data_flow_group="other")
+    lake.silver("back", "s.far", rules={"expect": {"any": "true"}})
+    lake.land("t", [{"id": 1}])
+    lake.run("b.t")
+    lake.flows[0]["bronze_data_quality_expectations_json_dev"] = "new.json"
+    lake.write("new.json", {"expect_or_fail": {"new_rule": "id > 0"}})
+
+    run = execute(lake)
+
+    assert run.success
+    assert list(checks(run)) == ["any"]
+    # The groups g -> other -> g form a circle, which Dagster breaks by splitting a step.
+    assert list(materializations(run)) == ["b.t", "s.far", "s.back"]
+    assert lake.rows("s.back") == [(1,)]

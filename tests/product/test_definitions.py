@@ -1,0 +1,141 @@
+"""The Dagster definitions, without running them."""
+
+import subprocess
+import sys
+
+import dagster as dg
+import pytest
+from dagster.components.testing import create_defs_folder_sandbox
+
+from sdp_dagster import SdpComponent, SdpTranslator, build_definitions, load_registry
+from tests.sandbox import ROOT, copy_example
+
+
+def key(name):
+    return dg.AssetKey(name.split("."))
+
+
+@pytest.fixture(scope="module")
+def example():
+    definitions = build_definitions(ROOT / "onboarding")
+    dg.Definitions.validate_loadable(definitions)
+    return definitions
+
+
+def test_each_table_is_an_asset_of_its_groups_one_step(example):
+    graph = example.resolve_asset_graph()
+    orders = graph.get(key("retail.silver.orders"))
+
+    assert {a.op.name: len(a.keys) for a in example.assets if isinstance(a, dg.AssetsDefinition)} == {
+        "refresh_master_data": 5,
+        "refresh_orders": 4,
+    }
+    assert (orders.group_name, orders.owners, orders.kinds) == ("orders", ["team:sales"], {"deltalake", "silver"})
+    assert orders.description == "Valid order lines, with their amount."
+    assert orders.parent_keys == graph.get(key("retail.silver.orders_quarantine")).parent_keys
+    assert orders.parent_keys == {key("retail.bronze.orders")}
+    (reference,) = orders.metadata["dagster/code_references"].code_references
+    with open(reference.file_path) as file:
+        assert file.readlines()[reference.line_number - 1] == "  silver_table: orders\n"
+
+
+def test_source_folders_are_external_assets(example):
+    graph = example.resolve_asset_graph()
+
+    parents = graph.get(key("retail.bronze.orders")).parent_keys
+
+    assert parents == {key(f"files.Volumes.retail.landing.{name}") for name in ("orders", "store_orders")}
+    assert parents <= graph.external_asset_keys
+
+
+def test_each_expectation_is_a_check_and_only_fail_rules_block(example):
+    specs = [spec for asset in example.assets for spec in getattr(asset, "check_specs", ())]
+
+    assert len(specs) == 8
+    assert [(s.asset_key, s.name) for s in specs if s.blocking] == [(key("retail.bronze.orders"), "has_order_id")]
+
+
+def test_jobs_per_group_and_layer_run_in_one_process(example):
+    sizes = {job.name: len(job.asset_layer.executable_asset_keys) for job in example.resolve_all_job_defs()}
+
+    assert sizes == {"__ASSET_JOB": 9, "group_master_data": 5, "group_orders": 4, "layer_bronze": 4, "layer_silver": 5}
+    assert {job.executor_def.name for job in example.resolve_all_job_defs()} == {"in_process"}
+    assert [(s.job_name, s.cron_schedule) for s in example.schedules] == [("group_orders", "0 * * * *")]
+
+
+def test_the_graph_is_the_same_in_both_modes():
+    specs = [
+        build_definitions(load_registry(ROOT / "onboarding", mode=mode)).resolve_all_asset_specs()
+        for mode in ("split", "combined")
+    ]
+
+    assert specs[0] == specs[1]
+
+
+def test_awkward_names_and_outside_tables_load(project):
+    rules = {"expect": {"größe > 0?": "true", "检查": "true", "规则": "true"}}
+    project.bronze("a", data_flow_group="class", rules=rules, details={"source_path_dev": "x/a-b"})
+    project.bronze("b", data_flow_group="Sales & Co.", details={"source_path_dev": "x/a_b"})
+    project.silver("c", "outside.table", data_flow_group="bronze")
+
+    definitions = build_definitions(project.save())
+
+    dg.Definitions.validate_loadable(definitions)
+    graph = definitions.resolve_asset_graph()
+    assert {graph.get(key(name)).group_name for name in ("b.a", "b.b", "s.c")} == {"class_", "Sales___Co_", "bronze"}
+    assert len(graph.asset_check_keys) == 3
+    assert len(graph.external_asset_keys) == 3
+    assert key("outside.table") in graph.external_asset_keys
+
+
+class Renaming(SdpTranslator):
+    def get_asset_spec(self, table):
+        spec = super().get_asset_spec(table)
+        return spec.replace_attributes(key=spec.key.with_prefix("lake")).merge_attributes(owners=["team:finance"])
+
+
+def test_dependencies_and_checks_follow_a_translators_keys():
+    graph = build_definitions(ROOT / "onboarding", translator=Renaming()).resolve_asset_graph()
+
+    orders = graph.get(key("lake.retail.silver.orders"))
+    assert orders.parent_keys == {key("lake.retail.bronze.orders")}
+    assert set(orders.owners) == {"team:finance", "team:sales"}
+    assert {check.name for check in orders.check_keys} == {"quantity_is_positive", "has_sku"}
+
+
+def test_two_components_share_a_code_location():
+    with create_defs_folder_sandbox() as sandbox:
+        for name in ("one", "two"):
+            attributes = {"project": "project", "prefix": f"{name}_", "variables": {"uc_catalog_name": name}}
+            attributes["paths"] = {f"/Volumes/{name}/landing": "project/data/landing"}
+            folder = sandbox.scaffold_component(
+                SdpComponent,
+                defs_path=name,
+                defs_yaml_contents={"type": "sdp_dagster.SdpComponent", "attributes": attributes},
+            )
+            copy_example(folder / "project")
+
+        with sandbox.build_all_defs() as definitions:
+            dg.Definitions.validate_loadable(definitions)
+            assert {key("one.silver.orders"), key("two.silver.orders")} <= set(definitions.resolve_all_asset_keys())
+            assert definitions.resolve_job_def("two_layer_bronze").executor_def.name == "in_process"
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("import sdp_dagster.definitions", ["pyspark"]),
+        ("main(['validate', 'onboarding'])", ["pyspark", "dagster"]),
+        ("main(['--help'])", ["pyspark", "dagster", "sqlglot"]),
+    ],
+)
+def test_offline_work_imports_no_more_than_it_needs(code, absent):
+    script = (
+        "import sys; from sdp_dagster.cli.main import app\n"
+        "main = lambda arguments: app(arguments, standalone_mode=False)\n"
+        f"{code}\nprint('loaded:', [name for name in {absent} if name in sys.modules])"
+    )
+
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+
+    assert done.stdout.endswith("loaded: []\n"), done.stderr

@@ -1,0 +1,104 @@
+"""The Dagster UI in a real browser."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.error import URLError
+from urllib.request import Request, urlopen
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.sandbox import ROOT, Sandbox, copy_example
+
+BIN = Path(sys.executable).parent
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+
+
+def assets_of(url):
+    query = b'{"query": "{ assetNodes { assetKey { path } } }"}'
+    with urlopen(Request(f"{url}/graphql", query, {"Content-Type": "application/json"}), timeout=10) as response:
+        return response.read().decode()
+
+
+@contextmanager
+def serving(command, folder):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    url, log = f"http://127.0.0.1:{port}", folder / "server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            [*command, "--port", str(port)], cwd=folder, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            assert server.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            try:
+                if "retail" in assets_of(url):
+                    break
+            except (URLError, OSError):
+                pass
+            time.sleep(0.5)
+        yield url
+    finally:
+        server.send_signal(signal.SIGINT)
+        try:
+            server.wait(60)
+        except subprocess.TimeoutExpired:
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def page():
+    browser_path = next(filter(None, map(shutil.which, (*BROWSERS, MAC_CHROME))), None)
+    if browser_path is None and not os.environ.get("CI"):
+        pytest.skip("Install Chromium to run the browser test.")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=browser_path, args=flags)
+        page = browser.new_page(viewport={"width": 1700, "height": 1100})
+        # The UI also asks other hosts for its latest version.
+        page.route(re.compile(r"^(?!http://127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(60_000)
+        yield page
+        browser.close()
+
+
+def test_materializing_a_group_in_the_ui_shows_its_checks(page, spark, tmp_path):
+    project = Sandbox(copy_example(tmp_path / "retail"), spark)
+
+    with serving([BIN / "sdp-dagster", "dev", "retail"], tmp_path) as url:
+        page.goto(f"{url}/locations/sdp_dagster.definitions/asset-groups/orders")
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_text(re.compile("Launched run")).wait_for()
+        page.goto(f"{url}/runs")
+        expect(page.get_by_text("Success", exact=True)).to_be_visible(timeout=300_000)
+
+        page.goto(f"{url}/assets/retail/silver/orders?view=checks")
+        page.get_by_text("quantity_is_positive", exact=True).first.click()
+        expect(page.get_by_text(re.compile("2 of 5 rows failed")).first).to_be_visible(timeout=60_000)
+        expect(page.get_by_text("has_sku", exact=True).first).to_be_visible()
+        page.screenshot(path=tmp_path / "checks.png")
+
+    assert project.rows("retail.silver.orders", "order_id") == ["S-501", "W-1001", "W-1002"]
+    assert not project.path("retail.silver.customers").exists()
+
+
+def test_plain_dagster_dev_loads_the_workspace(tmp_path):
+    copy_example(tmp_path / "onboarding")
+    for name in ("workspace.yaml", "dagster.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+
+    with serving([BIN / "dagster", "dev"], tmp_path) as url:
+        assert '["retail","silver","customers"]' in assets_of(url)
