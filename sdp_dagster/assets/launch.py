@@ -1,6 +1,7 @@
 """A Dagster run in this process, as `materialize` starts it."""
 
 import os
+import warnings
 from typing import Any
 
 import dagster as dg
@@ -74,9 +75,9 @@ class Launch(Observer):
         if all(by_name):
             return set().union(*by_name)
         try:
-            keys = dg.AssetSelection.from_string(select).resolve(
-                dg.Definitions(self._assets, resources=RESOURCES).resolve_asset_graph()
-            )
+            with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+                selection = dg.AssetSelection.from_string(select)
+            keys = selection.resolve(dg.Definitions(self._assets, resources=RESOURCES).resolve_asset_graph())
         except dg.DagsterError:
             near = closest(select, [*tables, *(name.rpartition(".")[2] for name in tables)])
             fix = f"Did you mean {near}?" if near else 'Write table names, group:NAME or key:"catalog/schema/table"+.'

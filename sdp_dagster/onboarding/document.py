@@ -20,6 +20,7 @@ from sdp_runtime.spec import Location
 MAX_DEPTH = 100
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]++')
+_FENCE = "Remove the Markdown code fence."
 _HIDDEN = re.compile("\ue000([\\w.]+)\ue001")
 
 
@@ -103,6 +104,8 @@ def _json_fix(before: str, here: str) -> str:
         return 'Write strings in straight double quotes (").'
     if before.endswith("0") and here[:1].isdigit():
         return "Put a number with leading zeros in quotes."
+    if here == "``":
+        return _FENCE
     if here.startswith("\\"):
         return "Write a backslash as \\\\."
     return "Check the commas, quotes and brackets up to here." if here else "The file ends early. Complete it."
@@ -141,15 +144,24 @@ def _yaml_events(text: str) -> Iterator[_Event]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in (error.problem or ""):
             raise _too_deep(line) from None
-        has_tab = re.match(r" *\t", "".join(text.split("\n")[line - 1 : line]))
-        fix = (
-            "Indent with spaces, not tabs." if has_tab else "Check the indentation, and quote values with `: ` or `*`."
-        )
+        fix = _yaml_fix(text.split("\n")[max(line - 2, 0) : line])
         raise _Refused("syntax", line, f"Not valid YAML: {error.problem}.", fix) from None
     except yaml.YAMLError:
         bad = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text)
         line = text.count("\n", 0, bad.start()) + 1 if bad else 1
         raise _Refused("syntax", line, "Not valid YAML: it has a control character.", "Remove it.") from None
+
+
+def _yaml_fix(lines: list[str]) -> str:
+    """Takes the line of the problem, after the one before it."""
+    last = "".join(lines[-1:])
+    if re.match(r" *\t", last):
+        return "Indent with spaces, not tabs."
+    if last.startswith("```"):
+        return _FENCE
+    if any("\u00a0" in line for line in lines):
+        return "Replace the non-breaking space here or on the line above with a plain one."
+    return "Check the indentation, and quote values with `: ` or `*`."
 
 
 def _tree(events: Iterator[_Event], file: str, diagnostics: Diagnostics) -> Node:

@@ -46,6 +46,7 @@ def check_collisions(tables: Iterable[Table], diagnostics: Diagnostics) -> None:
     tables = list(tables)
     names = {table.name: table for table in tables}
     groups: dict[str, Table] = {}
+    spellings: dict[str, Table] = {}
     outputs: dict[str, tuple[str, Table]] = {}
     for table in tables:
         first = groups.setdefault(group_name(table.group), table)
@@ -53,6 +54,10 @@ def check_collisions(tables: Iterable[Table], diagnostics: Diagnostics) -> None:
             other = f"{quoted(first.group)} ({shown(first.origin)})"
             message = f"Dagster would give one name to the groups {quoted(table.group)} and {other}."
             diagnostics.error("name-collision", table.origin, message, "Rename one.")
+        elif (twin := spellings.setdefault(table.group.lower(), table)).group != table.group:
+            other = f"{quoted(twin.group)} ({shown(twin.origin)})"
+            message = f"The groups {quoted(table.group)} and {other} differ only in letter case, and are two groups."
+            diagnostics.warning("name-collision", table.origin, message, "Spell them alike.")
         # Dagster joins key parts with `__`, and a check to its asset with `_`.
         output = table.name.replace(".", "__")
         wanted = {output: table.name} | {

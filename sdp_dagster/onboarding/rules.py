@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdp_dagster.onboarding import sql
 from sdp_dagster.onboarding.block import Block
-from sdp_dagster.onboarding.diagnostics import quoted, shown
+from sdp_dagster.onboarding.diagnostics import Severity, quoted, shown
 from sdp_dagster.onboarding.document import read_document
 from sdp_dagster.onboarding.fields import Fields, check_keys
 from sdp_dagster.onboarding.names import dagster_name
@@ -67,7 +67,11 @@ def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] |
         if root.value:
             file.error("bad-value", "", "An expectation file must be a map.", "Start with `expect_or_drop:`.")
         else:
-            file.warning("empty-file", "", "The file has no rules.", "Add some, or remove it from its rows.")
+            # `{}` is a choice. No content at all is more likely a save that failed.
+            severity: Severity = "error" if root.value is None else "warning"
+            file.report(
+                severity, "empty-file", root.at, "The file has no rules.", "Add some, or remove it from its rows."
+            )
         return []
     if flat and all(isinstance(node.value, str) for node in file.members.values()):
         return _block_rules(file, "quarantine_copy")

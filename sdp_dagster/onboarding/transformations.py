@@ -66,6 +66,11 @@ class Transformations:
         root = read_document(path, row.scope.diagnostics, row.at(_FIELD))
         if root is None:
             return
+        if root.value is None:
+            row.scope.diagnostics.error(
+                "empty-file", root.at, "The file has no transformations.", "Add them, or write []."
+            )
+            return
         self._read.add(path)
         file = Block(Node({"transformations": root}, root.at), row.scope, side_file=True)
         for entry in file.blocks("transformations"):

@@ -79,13 +79,16 @@ def test_a_csv_file_that_would_be_misread_gets_a_message(lake):
         lake.bronze(table, "id INT, price DECIMAL(6,2)", "csv", HEADER)
         lake.land(table, content)
     lake.bronze("noted", "id STRING, price DECIMAL(6,2)", "csv")
-    lake.land("noted", 'id,price\n"a ""b""",1\nc,"12,50"\n')
+    lake.land("noted", 'id,price\n"a ""b""",1\nc,"12,50"\n,\n')
+    lake.bronze("case", "id INT", "csv", HEADER | RESCUE)
+    lake.land("case", "ID\n1\n")
 
     results = lake.attempt()
 
     for table, (_, cause) in stops.items():
         assert cause in results[f"b.{table}"].error
-    for fix in ("`header: true`", "`escape`", "`locale`"):
+    assert "`readerCaseSensitive: false`" in results["b.case"].error
+    for fix in ("`header: true`", "`escape`", "`locale`", "no value at all"):
         assert fix in notes(results["b.noted"])
 
 

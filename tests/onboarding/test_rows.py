@@ -306,6 +306,15 @@ def test_a_transformation_comes_from_the_rows_own_file_then_the_pool(project):
     assert "Case.select.json:" in message
 
 
+def test_an_empty_side_file_is_an_error_and_not_a_table_without_rules(project):
+    project.bronze("t", rules={"expect": {"r": "true"}})
+    project.silver("t", "b.t")
+    project.write("t.bronze.rules.json", "")
+    project.write("t.select.json", "")
+
+    assert project.problems() == ["error:empty-file"] * 2
+
+
 def test_a_source_that_misses_a_table_by_its_catalog(project):
     project.bronze("t", bronze_catalog_dev="c")
     project.silver("t", "b.t")
@@ -322,6 +331,7 @@ def test_bronze_settings_on_a_row_without_a_source(project):
 @pytest.mark.parametrize(
     "rows",
     [
+        [{"data_flow_group": "Sales"}, {"data_flow_group": "sales"}],
         [{"data_flow_group": "a-b"}, {"data_flow_group": "a b"}],
         [{"bronze_database_dev": "a__b", "bronze_table": "c"}, {"bronze_database_dev": "a", "bronze_table": "b__c"}],
         [{"bronze_table": "t"}, {"bronze_database_dev": "b.t"}],

@@ -69,7 +69,7 @@ def test_the_graph_is_the_same_in_both_modes():
         for mode in ("split", "combined")
     ]
 
-    assert specs[0] == specs[1]
+    assert {spec.key: spec for spec in specs[0]} == {spec.key: spec for spec in specs[1]}
 
 
 def test_awkward_names_and_outside_tables_load(project):

@@ -196,8 +196,11 @@ def _strings(names: Sequence[str]) -> T.StructType:
 
 
 def _foreign_header(file: DataFile, shape: CsvShape, schema: T.StructType) -> UnreadableFile:
+    if any(find(schema, name) for name in shape.names):
+        fix = "Set the reader option `readerCaseSensitive: false`"
+        return UnreadableFile(file, "has its header in another letter case than the table", fix)
     return UnreadableFile(
         file,
         f"has a header of {len(shape.names)} names, and none is a column of the table ({some(schema.names)})",
-        "Check the reader options `header`, `sep`, `skipRows` and `readerCaseSensitive`",
+        "Check the reader options `header`, `sep` and `skipRows`",
     )

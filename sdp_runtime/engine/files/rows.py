@@ -115,10 +115,12 @@ class RowBuilder:
 
     def _inspect(self, parsed: DataFrame) -> Any:
         texts = [column(f.name) for f in self._in_files if isinstance(f.dataType, T.StringType)]
+        nulls = [column(name).isNull() for name in (*self._in_files.names, REST)]
         leftover = F.col(REST).isNotNull() & ~self._malformed
         return parsed.agg(
             F.count_if(self._malformed).alias("malformed"),
             F.min(F.when(self._malformed, F.col(f"{FILE}.file_name"))).alias("file"),
+            F.count_if(F.array_min(F.array(*nulls)) & ~self._malformed).alias("blank"),
             F.count_if(leftover).alias("leftovers"),
             F.max(F.when(leftover, F.json_object_keys(REST))).alias("keys"),
             F.count_if(F.concat_ws("", *texts).contains("\ufffd")).alias("garbled"),
@@ -145,6 +147,8 @@ class RowBuilder:
                 f"Rows with fields that the schema lacks: {found.leftovers} (such as {some(found['keys'])}). "
                 "Add them to the schema, or keep them with the reader option `rescuedDataColumn`."
             )
+        if found.blank:
+            report.note(f"Records with no value at all, read as rows of NULL: {found.blank}.")
         if found.garbled:
             report.note(
                 f"Rows with the replacement character U+FFFD: {found.garbled}. Check the reader option `encoding`."
