@@ -21,7 +21,8 @@ reset:
 dev: .venv/installed
 	mkdir -p onboarding/.sdp/dagster
 	cp sdp_dagster/cli/dagster.yaml onboarding/.sdp/dagster/
-	DAGSTER_HOME="$$PWD/onboarding/.sdp/dagster" $(BIN)/dagster dev --workspace workspace.yaml --port $(or $(PORT),3000)
+	cd onboarding/.sdp/dagster && DAGSTER_HOME="$$PWD" SDP_PROJECT="$(CURDIR)/onboarding" \
+		"$(CURDIR)/$(BIN)/dagster" dev --workspace "$(CURDIR)/workspace.yaml" --port $(or $(PORT),3000)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)

@@ -16,8 +16,9 @@ from sdp_dagster.onboarding.registry import Registry, load_registry
 from sdp_runtime.spec import Pipeline, Table
 
 
+# A resource and not op config, so that one switch in the launchpad covers every group.
 class RunSettings(dg.ConfigurableResource[Any]):
-    """A resource and not op config, so that one switch in the launchpad covers every group."""
+    """Settings for all tables of this run."""
 
     full_refresh: bool = Field(default=False, description="Empty the selected tables and read their sources again.")
 
