@@ -33,7 +33,8 @@ class AssetGraph:
     def _complete(self, table: Table, spec: dg.AssetSpec) -> dg.AssetSpec:
         group = self._registry.project.settings.groups.get(table.group)
         given = {dep.asset_key for dep in spec.deps}
-        parents = dict.fromkeys(self._source_key(flow.source) for flow in table.flows)
+        # A quarantine table runs with its owner, so it waits for all that the owner reads.
+        parents = dict.fromkeys(self._source_key(flow.source) for flow in self._registry.tables[table.owner].flows)
         owners = [owner for owner in group.owners if owner not in spec.owners] if group else []
         spec = spec.merge_attributes(deps=[key for key in parents if key not in given], owners=owners)
         return spec.replace_attributes(skippable=True)

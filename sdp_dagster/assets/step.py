@@ -1,6 +1,7 @@
 """What a group's step does: ask the backend, and turn its results into Dagster events."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -38,7 +39,13 @@ class GroupStep:
         self._observer = observer
         self._selected = {graph.names[key] for key in context.selected_asset_keys}
         self._checks = set(context.selected_asset_check_keys)
-        in_run = context.job_def.asset_layer.selected_asset_keys
+        # A re-execution keeps its parent's selection, and runs only some of the steps.
+        layer, steps = context.job_def.asset_layer, context.run.step_keys_to_execute
+        in_run = (
+            key
+            for key in layer.selected_asset_keys
+            if not steps or str(layer.get_op_output_handle(key).node_handle) in steps
+        )
         self._in_run = {graph.names[key] for key in in_run if key in graph.names}
 
     def run(self, pipeline: Pipeline, full_refresh: bool) -> Iterator[Event]:
@@ -72,11 +79,10 @@ class GroupStep:
     def _backend(self, full_refresh: bool) -> Backend:
         backend = backend_for(self._registry)
         if full_refresh and self._selected:
-            if refusal := self._refusal():
+            if refusal := self._refusal(backend):
                 raise EngineError(refusal)
             # For the whole run, so that a later group starts over even if this run never reaches it.
-            run = self._context.run
-            backend.request_full_refresh(self._in_run, run.root_run_id or run.run_id)
+            backend.request_full_refresh(self._in_run, self._context.run.run_id)
         return backend
 
     def _log_diagnostics(self) -> None:
@@ -86,7 +92,7 @@ class GroupStep:
             log = self._context.log.info if diagnostic.severity == "info" else self._context.log.warning
             log(str(diagnostic))
 
-    def _refusal(self) -> str | None:
+    def _refusal(self, backend: Backend) -> str | None:
         tables = self._registry.tables
         needed = reset_together(tables, self._in_run)
         if protected := [table.name for table in needed if not table.resettable]:
@@ -94,6 +100,17 @@ class GroupStep:
                 f"The full refresh is refused: it would reset {', '.join(protected)}, where "
                 "`pipelines.reset.allowed` is false. Select other tables, or remove the property."
             )
+        names = {table.name for table in needed}
+        # One onboarding file does not show what other files stream from it.
+        for other in backend.applied_tables() if self._registry.project.single_file else ():
+            elsewhere = (
+                Path(other.origin.file).is_file() and Path(other.origin.file) not in self._registry.project.files
+            )
+            if elsewhere and other.name not in tables and names.intersection(other.upstream):
+                return (
+                    f"The full refresh is refused: the selected tables feed {other.name} ({other.origin}), "
+                    "which must start over too. Run it on the whole project."
+                )
         owners = {tables[name].owner for name in self._in_run}
         if missing := [table.name for table in needed if table.owner not in owners]:
             keys = (self._graph.keys[t.name].to_user_string() for t in needed if not t.quarantine_of)

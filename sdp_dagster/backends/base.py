@@ -16,5 +16,8 @@ class Backend(Protocol):
     ) -> Iterator[TableResult]:
         """One result per selected table and its quarantine partner, parents first."""
 
+    def applied_tables(self) -> Collection[Table]:
+        """The spec that each stored table last ran with."""
+
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         """The last counts, without running anything."""

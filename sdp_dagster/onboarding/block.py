@@ -129,7 +129,8 @@ class Block:
                 found[text] = at
             except sql.SqlError as error:
                 message = f'{quoted(text)} in "{name}" does not parse: {error}.'
-                self.report("error", "bad-sql", at, message, "Write one Spark SQL expression per item.")
+                fix = "Write one Spark SQL expression per item. Put a column named like a keyword in backticks."
+                self.report("error", "bad-sql", at, message, fix)
         return found
 
     def predicate(self, name: str) -> str | None:

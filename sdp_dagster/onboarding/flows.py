@@ -89,7 +89,10 @@ def _named_flow(block: Block, known: fields.Fields) -> Flow | None:
 
 
 def _cdc(block: Block, sequenced: bool = True) -> Cdc:
-    block.require("keys", "scd_type", *(["sequence_by"] if sequenced else []))
+    block.require("scd_type")
+    for name in ("keys", "sequence_by") if sequenced else ("keys",):
+        if block.require(name) and not block.columns(name):
+            block.error("missing-field", name, f'"{name}" names no column.', "Add one.")
     for pair in fields.CDC_COLUMN_LISTS:
         block.exclusive(*pair)
     lists = {name: block.columns(name) for pair in fields.CDC_COLUMN_LISTS for name in pair}

@@ -73,6 +73,14 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
                 diagnostics.error("conflicting-settings", source.origin, message, fix)
 
 
+def check_paths(tables: Iterable[Table], diagnostics: Diagnostics) -> None:
+    by_path: dict[str, Table] = {}
+    for table in tables:
+        if table.path and (first := by_path.setdefault(table.path.resolved, table)) is not table:
+            message = f"{table.name} has the same path as {first.name} ({shown(first.origin)})."
+            diagnostics.error("duplicate-target", table.origin, message, "Give each table its own folder.")
+
+
 def check_size(pipeline: Pipeline, diagnostics: Diagnostics) -> None:
     sizes = Counter(table.layer if pipeline.mode == "split" else "" for table in pipeline.tables)
     if max(sizes.values()) > MAX_DATASETS:

@@ -79,6 +79,8 @@ def read_project(path: Path, overrides: Overrides) -> Registry:
         refuse_unsupported(item, diagnostics)
     tables = {item.table.name: item.table for item in declared}
     graph.check_sources(tables, diagnostics)
+    if project.external_writes:
+        graph.check_paths(tables.values(), diagnostics)
     check_collisions(tables.values(), diagnostics)
 
     groups = defaultdict(list)

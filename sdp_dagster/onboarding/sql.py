@@ -7,7 +7,19 @@ from sqlglot import exp
 from sqlglot.dialects.databricks import Databricks
 from sqlglot.errors import ParseError, SqlglotError
 
-DIALECT = Databricks()
+# sqlglot reserves these for statements. In an expression, Spark takes them as column names.
+_STATEMENT_WORDS = (
+    "ALTER CALL CREATE DROP EXECUTE EXPLAIN FETCH GLOB GRANT INTO NOTNULL PREPARE QUALIFY RELEASE RENAME "
+    "RETURNING REVOKE ROLLBACK SAVEPOINT SHOW UNCACHE VACUUM"
+)
+
+
+class _Fragments(Databricks):
+    class Tokenizer(Databricks.Tokenizer):
+        KEYWORDS = {k: v for k, v in Databricks.Tokenizer.KEYWORDS.items() if k not in _STATEMENT_WORDS.split()}  # noqa: RUF012
+
+
+DIALECT = _Fragments()
 # Functions that Spark lets one call without parentheses.
 _BARE_FUNCTIONS = {"current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
@@ -109,6 +110,14 @@ class DeltaTable:
         # As options of this write. As session settings they would make Delta skip the next one too.
         writer = rows.write.format("delta").mode("append").option("mergeSchema", "true")
         writer.option("txnAppId", txn.app_id).option("txnVersion", txn.version).save(self._path)
+
+    def holds(self, txn: Txn) -> bool:
+        """Whether Delta would skip this write. SQL has no way to ask."""
+        jvm: Any = self._spark._jvm
+        self.detail()  # Brings the cached log up to date.
+        log = jvm.org.apache.spark.sql.delta.DeltaLog.forTable(self._spark._jsparkSession, self._path)
+        version = log.unsafeVolatileSnapshot().transactions().get(txn.app_id)
+        return bool(version.isDefined() and version.get() >= txn.version)
 
     def _alter(self, action: str) -> None:
         self._spark.sql(f"ALTER TABLE {self.sql_name} {action}")

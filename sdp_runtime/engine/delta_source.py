@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sdp_runtime.engine.context import Context, Report, local_path
 from sdp_runtime.engine.delta import DeltaTable, empty_frame
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
-from sdp_runtime.engine.reader import Checkpoint, Handler
+from sdp_runtime.engine.reader import Checkpoint, Writer
 from sdp_runtime.engine.state import StateStore
 from sdp_runtime.engine.warehouse import last_commit
 from sdp_runtime.spec import Source
@@ -27,7 +27,7 @@ class DeltaReader:
         self._path = self._project_table() if self._name in self._context.tables else self._outside_table()
         return f"{self._name}:{last_commit(self._path) if self._path else None}"
 
-    def drain(self, spark: SparkSession, checkpoint: Checkpoint, handle: Handler) -> int:
+    def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
         if self._path is None:
             return 0
         source_id = DeltaTable(spark, self._path).detail().id
@@ -42,16 +42,16 @@ class DeltaReader:
 
         def on_batch(rows: DataFrame, batch: int) -> None:
             try:
-                handle(rows, checkpoint.txn(batch))
+                writer.write(rows, checkpoint.txn(batch))
             except Exception as error:
                 # Spark would hand it back as 18 KB of text.
                 failures.append(error)
                 raise
             batches.append(batch)
 
-        writer = self._stream(spark).writeStream.foreachBatch(on_batch).trigger(availableNow=True)
+        stream = self._stream(spark).writeStream.foreachBatch(on_batch).trigger(availableNow=True)
         try:
-            writer.option("checkpointLocation", str(checkpoint.folder / "stream")).start().awaitTermination()
+            stream.option("checkpointLocation", str(checkpoint.folder / "stream")).start().awaitTermination()
         except StreamingQueryException:
             if failures:
                 raise failures[0] from None

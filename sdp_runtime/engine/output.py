@@ -35,6 +35,12 @@ class Output:
         """Stops a table that would lose or double rows if it simply went on."""
         external = self._context.external_path(self.spec)
         if self.state.applied is None or not self.exists:
+            self.state.may_replace &= self.state.external_path == external
+            if last_commit(self.path) and not self.state.may_replace:
+                raise EngineError(
+                    f"There is a Delta table at {self.path}, and no record of what it has read.",
+                    f"Restore the warehouse's _sdp folder, move the table away, or replace it with {FULL_REFRESH}.",
+                )
             self.state.external_path = external
             return
         if reasons := reset_reasons(self.state.applied, self.spec):
@@ -101,9 +107,12 @@ class Output:
                 aside.parent.mkdir(exist_ok=True)
                 shutil.move(self.path, aside)
                 self._report.note(f"The clustered table that {spec.name} replaces is kept at {aside}.")
+        # If the run dies before it can save the id, the next one finds this empty table.
+        self.state.may_replace = True
+        self._save()
         delta.replace(like, spec.comment, _properties(spec), spec.partition_columns, spec.cluster_by)
         self.state.delta_id = delta.detail().id
-        self.state.applied = spec
+        self.state.applied, self.state.may_replace = spec, False
         self._save()
 
 

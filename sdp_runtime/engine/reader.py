@@ -1,6 +1,5 @@
 """What the engine asks of a source."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +9,12 @@ from pyspark.sql import DataFrame, SparkSession
 from sdp_runtime.engine.delta import Txn
 from sdp_runtime.engine.state import FlowState
 
-Handler = Callable[[DataFrame, Txn], None]
+
+class Writer(Protocol):
+    def write(self, rows: DataFrame, txn: Txn) -> None: ...
+
+    def has_written(self, spark: SparkSession, txn: Txn) -> bool:
+        """Whether any part of this batch is in a table."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,10 @@ class Reader(Protocol):
     def survey(self) -> str:
         """Looks at the source, if possible without a JVM. An equal answer means nothing new."""
 
-    def drain(self, spark: SparkSession, checkpoint: Checkpoint, handle: Handler) -> int:
+    def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
         """Hands over all that is new, and returns the number of batches.
 
-        A batch whose handler fails comes again in the next run, under the same number.
+        A batch whose write fails comes again in the next run, under the same number.
         """
 
     def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:

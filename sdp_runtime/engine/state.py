@@ -19,6 +19,8 @@ class OutputState:
     external_path: str | None = None
     # None until the table has been created, or emptied by a full refresh.
     delta_id: str | None = None
+    # Until then: whether a table found in its place may be replaced.
+    may_replace: bool = False
     applied: Table | None = None
     facts: TableFacts | None = None
 
@@ -26,6 +28,7 @@ class OutputState:
 @dataclass
 class FlowState:
     checkpoint_id: str
+    source_format: str
     # The Delta id of the table that it streams from.
     source_id: str | None = None
     # A `once` flow that has run.
@@ -53,7 +56,7 @@ class TableState:
 
 def rule_key(rule: Expectation) -> str:
     """Counts do not outlive an edit to their rule."""
-    return digest([rule.check, rule.condition, rule.action == "quarantine_copy"])
+    return digest([rule.check, rule.condition, rule.action])
 
 
 def flow_key(flow: Flow) -> str:
@@ -81,8 +84,17 @@ class StateStore:
     def checkpoint(self, state: TableState, flow: Flow) -> tuple[Path, FlowState]:
         key = flow_key(flow)
         folder = self.generation_folder(state) / "checkpoints" / key
+        if key in state.flows and state.flows[key].source_format != flow.source.format:
+            # The new reader would count its batches from 0, and Delta would skip them as replays.
+            if any(output.delta_id for output in state.outputs.values()):
+                raise EngineError(
+                    f"Its source format was {state.flows[key].source_format} and is now {flow.source.format}.",
+                    f"Undo the edit, or run {FULL_REFRESH}.",
+                )
+            del state.flows[key]
+            shutil.rmtree(folder, ignore_errors=True)
         if key not in state.flows:
-            state.flows[key] = FlowState(uuid.uuid4().hex)
+            state.flows[key] = FlowState(uuid.uuid4().hex, flow.source.format)
             write_json(folder / "id.json", state.flows[key].checkpoint_id)
             self.save(state)
         elif read_json(folder / "id.json") != state.flows[key].checkpoint_id:
@@ -102,11 +114,8 @@ class StateStore:
         run_id: str | None = read_json(self._intent)
         return None if state and state.refreshed_by == run_id else run_id
 
-    def start_over(self, run_id: str) -> TableState:
-        state = TableState(refreshed_by=run_id)
-        self.save(state)
+    def clear_refresh_request(self) -> None:
         self._intent.unlink(missing_ok=True)
-        return state
 
     def remove_old_generations(self, state: TableState) -> None:
         for folder in self.folder.glob("g-*"):

@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 from sdp_runtime.engine.context import Context, Report, configured_session
 from sdp_runtime.engine.delta import Txn
 from sdp_runtime.engine.delta_source import DeltaReader
-from sdp_runtime.engine.errors import FULL_REFRESH, EngineError, RuleViolation, describe
+from sdp_runtime.engine.errors import RuleViolation, describe
 from sdp_runtime.engine.files.reader import FileReader
 from sdp_runtime.engine.output import Output
 from sdp_runtime.engine.reader import Checkpoint, Reader
@@ -65,7 +65,11 @@ class TableRun:
         """Brings the tables up to date, and returns the names of those that changed."""
         stored = self._store.load()
         refresh = self._store.refresh_request(stored)
-        state = self._state = TableState() if refresh or stored is None else stored
+        if refresh and not all(spec.resettable for spec in self._specs):
+            self._store.clear_refresh_request()
+            self._report.note("A full refresh that had not begun is withdrawn: `pipelines.reset.allowed` is false.")
+            refresh = None
+        state = self._state = TableState(refreshed_by=refresh) if refresh or stored is None else stored
         flows = [f for f in self._table.flows if not (f.once and self._has_run(f))]
         readers = [(flow, self._reader(flow)) for flow in flows]
         # Before any reading, so that a file which lands during the run is new to the next one.
@@ -74,13 +78,13 @@ class TableRun:
             return set()
 
         spark = configured_session(self._context.spark(), self._table.session, {})
-        if refresh:
-            state = self._state = self._store.start_over(refresh)
-        outputs = [self._output(spec) for spec in self._specs]
+        outputs = [self._output(spec, refreshing=refresh is not None) for spec in self._specs]
         for output in outputs:
             output.verify(spark)
         state.fingerprint = None
         self._save()
+        if refresh:
+            self._store.clear_refresh_request()
         try:
             for flow, reader in readers:
                 self._run_flow(spark, flow, reader, outputs)
@@ -99,21 +103,15 @@ class TableRun:
             return DeltaReader(self._context, flow.source, self._report)
         return FileReader(self._context, flow.source, self._table.session.timezone, self._report)
 
-    def _output(self, spec: Table) -> Output:
-        state, path = self._state, self._context.location(spec)
-        # A full refresh has leave to replace what it finds.
-        refreshing = state.refreshed_by is not None and not state.flows
-        if spec.name not in state.outputs and not refreshing and last_commit(path):
-            raise EngineError(
-                f"There is a Delta table at {path}, and no record of what it has read.",
-                f"Restore {self._store.folder}, move the table away, or replace it with {FULL_REFRESH}.",
-            )
+    def _output(self, spec: Table, refreshing: bool) -> Output:
         if spec.path and not self._context.external_writes:
             self._report.note(
                 f"{spec.name} is in the warehouse, not at {spec.path.written}: "
                 "the target does not set `external_writes: true`."
             )
-        stored = state.outputs.setdefault(spec.name, OutputState())
+        stored = self._state.outputs.setdefault(
+            spec.name, OutputState(self._context.external_path(spec), may_replace=refreshing)
+        )
         return Output(self._context, spec, stored, self._save, self._report)
 
     def _run_flow(self, spark: SparkSession, flow: Flow, reader: Reader, outputs: list[Output]) -> None:
@@ -124,7 +122,7 @@ class TableRun:
         cdc_log = self._store.generation_folder(self._state) / "cdc"
         quarantine = outputs[1] if self._table.quarantine else None
         writer = FlowWriter(flow, outputs[0], quarantine, cdc_log, self._report, self._record_counts)
-        if reader.drain(spark, checkpoint, writer.write):
+        if reader.drain(spark, checkpoint, writer):
             state.done = flow.once
             self._save()
         elif (like := reader.no_rows(spark, checkpoint)) is not None:

@@ -5,15 +5,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from sdp_runtime.engine.cdc import ChangeApplier
 from sdp_runtime.engine.context import Report
-from sdp_runtime.engine.delta import Txn
+from sdp_runtime.engine.delta import DeltaTable, Txn
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError, RuleViolation, describe
 from sdp_runtime.engine.output import Output
 from sdp_runtime.engine.state import rule_key
+from sdp_runtime.engine.warehouse import last_commit
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.transform import input_view, is_true
 from sdp_runtime.result import RuleCount
@@ -36,6 +37,7 @@ class FlowWriter:
     ) -> None:
         self._flow = flow
         self._main = main
+        self._cdc_log = cdc_log
         self._rules = Rules(main.spec, flow)
         self._quarantine = quarantine if self._rules.quarantines else None
         self._changes = ChangeApplier(flow.cdc, main, cdc_log, report) if flow.cdc else None
@@ -66,6 +68,11 @@ class FlowWriter:
             self._report.counts.update(counts)
         finally:
             judged.unpersist()
+
+    def has_written(self, spark: SparkSession, txn: Txn) -> bool:
+        paths = {"main": self._main.path, "log": self._cdc_log}
+        paths |= {"quarantine": self._quarantine.path} if self._quarantine else {}
+        return any(last_commit(path) and DeltaTable(spark, path).holds(txn.step(step)) for step, path in paths.items())
 
     def _judge(self, rows: DataFrame) -> DataFrame:
         view = input_view(rows, self._flow)

@@ -8,6 +8,8 @@ import pytest
 from sdp_dagster.assets.launch import Launch
 from sdp_dagster.assets.step import Observer
 from sdp_dagster.backends.spark.backend import SparkBackend
+from sdp_dagster.onboarding.project import Overrides
+from sdp_dagster.onboarding.registry import read_project
 from sdp_runtime.engine.delta import DeltaTable
 from sdp_runtime.engine.files.log import FileLog
 from sdp_runtime.engine.table_run import TableRun
@@ -53,7 +55,7 @@ def test_an_idle_run_needs_no_jvm_and_repeats_its_counts(lake, monkeypatch):
     assert statuses(lake.run("s.t")) == {"s.t": "updated"}
     assert lake.rows("s.t", "id") == [1, 2]
 
-    lake.write("t.bronze.rules.json", RULES | {"expect_or_drop": {"positive": "id > 1"}})
+    lake.write("t.bronze.rules.json", RULES | {"expect_or_drop": {}, "expect_or_fail": RULES["expect_or_drop"]})
     assert failed_rows(lake.run()["b.t"]) == {"negative": 0}
 
 
@@ -171,6 +173,65 @@ def test_changes_that_a_killed_run_logged_are_merged_even_if_their_file_is_gone(
     file.unlink()
 
     assert lake.run()["b.t"].facts.total_rows == 1
+
+
+def test_files_that_change_after_a_killed_run_wrote_them_count_as_read(lake, monkeypatch):
+    lake.bronze("t", "id INT", options={"cloudFiles.allowOverwrites": True})
+    grows, strays = lake.land("t", [{"id": 1}]), lake.land("t", [{"id": 2}])
+    with monkeypatch.context() as patch:
+        crash_after(patch, DeltaTable, "append")
+        assert lake.attempt()["b.t"].status == "failed"
+    grows.write_text('{"id": 30}')
+    aside = strays.rename(lake.folder / "aside")
+    lake.run()
+    aside.rename(strays)
+
+    lake.run()
+
+    assert lake.rows("b.t", "id") == [1, 2, 30]
+
+
+def test_edits_that_would_lose_rows_or_a_table_are_stopped(lake):
+    lake.spark.range(1).write.format("delta").save(str(lake.path("x.precious")))
+    switched = lake.bronze("switched", "id BIGINT")
+    lake.bronze("squatter")
+    undeclared = lake.bronze("undeclared", "id INT", rules={"expect_or_fail": {"has_id": "id IS NOT NULL"}})
+    lake.land("switched", [{"id": 5}])
+    lake.land("undeclared", [{"id": "text"}])
+    lake.attempt()
+    details = {"source_database": "x", "source_table": "precious"}
+    switched |= {"source_format": "delta", "source_details": details, "bronze_reader_options": None}
+    lake.flows[1]["bronze_table_path_dev"] = str(lake.path("x.precious"))
+    lake.write("sdp.yml", "targets: {dev: {external_writes: true}}")
+    lake.land("squatter", [{"id": 1}])
+    del undeclared["source_details"]["source_schema_path"]
+
+    results = lake.attempt()
+
+    assert "source format was cloudFiles and is now delta" in results["b.switched"].error
+    assert "no record of what it has read" in results["b.squatter"].error
+    assert lake.rows("x.precious") == [(0,)]
+    assert lake.rows("b.undeclared", "id") == ["text"]
+
+
+def test_a_full_refresh_respects_other_files_and_late_protection(lake):
+    row = lake.bronze("t", "id INT")
+    lake.write("other.json", [lake.silver("t", "b.t")])
+    lake.flows.pop()
+    file = lake.land("t", [{"id": 1}])
+    lake.run()
+
+    alone = read_project(lake.folder / "onboarding.json", Overrides())
+    _, (result,) = Launch(alone, None, None).run(True, Observer())
+    assert "feed s.t" in result.error
+
+    file.unlink()
+    file.parent.rmdir()
+    assert "does not exist" in lake.attempt(full_refresh=True)["b.t"].error
+    file.parent.mkdir()
+    row["bronze_table_properties"] = {"pipelines.reset.allowed": False}
+    assert "withdrawn" in lake.run()["b.t"].notes[0]
+    assert lake.rows("b.t") == lake.rows("s.t") == [(1,)]
 
 
 def test_state_and_table_that_have_lost_each_other_stop_with_the_way_out(lake):

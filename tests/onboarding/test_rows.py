@@ -119,6 +119,7 @@ MISTAKES = [
     ({"bronze_cdc_apply_changes": CDC | {"keys": "idd"}}, "error:unknown-column", '"id"'),
     ({"bronze_cdc_apply_changes": CDC | {"apply_as_deletes": "op = 'D'"}}, "error:unknown-column", '"op"'),
     ({"bronze_cdc_apply_changes": CDC | {"apply_as_delete": "id = 0"}}, "error:unknown-field", '"apply_as_deletes"'),
+    ({"bronze_cdc_apply_changes": CDC | {"keys": [""]}}, "error:missing-field", "names no column"),
     ({"bronze_cdc_apply_changes": CDC | {"scd_type": 3}}, "error:bad-value", "1, 2"),
     ({"bronze_cdc_apply_changes": CDC | {"sequence_by": ""}}, "error:missing-field", "sequence_by"),
     ({"bronze_cdc_apply_changes": CDC | {"except_column_list": ["ID"]}}, "error:conflicting-settings", "the key"),
@@ -262,6 +263,22 @@ def test_valid_sql_raises_no_false_alarm(project):
     project.silver("t", "b.t", select, "size(tags) > 0", rules=rules)
 
     assert project.problems() == []
+
+
+@pytest.mark.parametrize("name", ["call", "show", "release", "grant", "returning"])
+def test_a_column_may_be_named_like_a_statement(project, name):
+    project.bronze("t", f"{name} INT, b INT", rules={"expect": {"r": f"{name} IS NOT NULL"}})
+    project.silver("t", "b.t", [name])
+
+    assert project.problems() == []
+
+
+def test_two_tables_cannot_write_to_one_path(project):
+    project.write("sdp.yml", "targets: {dev: {external_writes: true}}")
+    for name in "ab":
+        project.bronze(name, bronze_table_path_dev="same")
+
+    assert "same path as b.a" in project.only("duplicate-target").message
 
 
 def test_columns_are_followed_through_selects_and_merges(project):

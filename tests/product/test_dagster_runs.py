@@ -1,5 +1,7 @@
 """What a run records in Dagster."""
 
+import os
+
 import dagster as dg
 
 from sdp_dagster import build_definitions, load_registry
@@ -77,6 +79,30 @@ def test_selecting_a_table_reports_its_partner_and_the_launchpad_can_refresh(lak
 
     assert run.success
     assert lake.rows("b.t_q") == [(-2,)]
+
+
+def test_re_executing_a_full_refresh_refreshes_the_steps_that_it_runs(lake, monkeypatch):
+    lake.bronze("t", "id INT")
+    lake.bronze("other", "id INT", data_flow_group="other")
+    file, other = lake.land("t", [{"id": 1}]), lake.land("other", [{"id": 1}])
+    monkeypatch.setenv("SDP_PROJECT", str(lake.save()))
+    job = dg.reconstructable(bronze_job)
+    config = {"resources": {"sdp": {"config": {"full_refresh": True}}}}
+
+    with dg.instance_for_test() as instance:
+        with dg.execute_job(job, instance, run_config=config) as first:
+            options = dg.ReexecutionOptions(first.run_id, ["refresh_g"])
+        file.write_text('{"id": 2}')
+        other.unlink()
+        with dg.execute_job(job, instance, run_config=config, reexecution_options=options) as again:
+            assert again.success
+
+    lake.run()
+    assert (lake.rows("b.t"), lake.rows("b.other")) == ([(2,)], [(1,)])
+
+
+def bronze_job():
+    return build_definitions(os.environ["SDP_PROJECT"]).resolve_job_def("layer_bronze")
 
 
 def test_a_failed_rule_fails_the_run_last_with_table_rule_and_cause(lake):

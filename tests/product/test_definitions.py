@@ -88,6 +88,15 @@ def test_awkward_names_and_outside_tables_load(project):
     assert key("outside.table") in graph.external_asset_keys
 
 
+def test_a_quarantine_table_waits_for_all_that_its_owner_reads(project):
+    more = {"name": "more", "source_format": "delta", "source_details": {"source_database": "x", "source_table": "y"}}
+    project.bronze("t", rules={"expect_or_quarantine": {"bad": "id < 0"}}, bronze_append_flows=[more])
+
+    graph = build_definitions(project.save()).resolve_asset_graph()
+
+    assert key("x.y") in graph.get(key("b.t_q")).parent_keys
+
+
 class Renaming(SdpTranslator):
     def get_asset_spec(self, table):
         spec = super().get_asset_spec(table)

@@ -11,7 +11,7 @@ from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.context import Context
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.scheduler import run_pipeline
-from sdp_runtime.engine.state import StateStore
+from sdp_runtime.engine.state import StateStore, stored_outputs
 from sdp_runtime.engine.table_run import recorded_checks
 from sdp_runtime.engine.warehouse import Warehouse
 from sdp_runtime.result import RuleCount, TableResult
@@ -37,6 +37,10 @@ class SparkBackend:
         self._warehouse.prepare()
         context = Context(self._warehouse, self._tables, self._spark, self._lock, self._project.external_writes)
         return run_pipeline(context, pipeline, selection, on_start)
+
+    def applied_tables(self) -> Collection[Table]:
+        self._warehouse.check_format()
+        return [output.applied for output in stored_outputs(self._warehouse).values() if output.applied]
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         self._warehouse.check_format()

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyspark.sql import functions as F
-from sqlglot import exp
+from sqlglot import exp, parse
 from sqlglot.errors import SqlglotError
 
 from sdp_dagster.backends.spark.session import spark_session
 from sdp_dagster.onboarding.diagnostics import closest
-from sdp_dagster.onboarding.sql import DIALECT, cause
+from sdp_dagster.onboarding.sql import cause
 from sdp_runtime.engine.context import configured_session
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.state import stored_outputs
@@ -44,7 +44,7 @@ def run_query(sql: str, root: Path) -> Answer:
 def _with_paths(sql: str, warehouse: Warehouse) -> tuple[str, Session]:
     """Swaps table names for paths and leaves all other text as it is."""
     try:
-        statements = [statement for statement in DIALECT.parse(sql) if statement]
+        statements = [statement for statement in parse(sql, "databricks") if statement]
     except (SqlglotError, RecursionError) as error:
         raise EngineError(f"The query does not parse: {cause(error)}.") from None
     if len(statements) != 1 or not _only_reads(statements[0]):

@@ -24,7 +24,7 @@ from sdp_runtime.engine.files.log import Batch, FileLog
 from sdp_runtime.engine.files.parquet_format import ParquetFormat
 from sdp_runtime.engine.files.rows import RowBuilder
 from sdp_runtime.engine.files.schema import Groups, evolved, first_schema, given_schema, with_hints
-from sdp_runtime.engine.reader import Checkpoint, Handler
+from sdp_runtime.engine.reader import Checkpoint, Writer
 from sdp_runtime.engine.schemas import find
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.files import byte_count, partition_columns
@@ -52,7 +52,7 @@ class FileReader:
             self._report.note(f"There are no files in {listing.root} yet.")
         return digest([listing.root, [(file.name, file.stamp) for file in self._listing.files]])
 
-    def drain(self, spark: SparkSession, checkpoint: Checkpoint, handle: Handler) -> int:
+    def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
         log, files, handled = FileLog(checkpoint.folder), self._format(spark), 0
         log.claim_root(self._listing.root, self._context.warehouse.root)
         if not self._source.flag("cloudFiles.includeExistingFiles", True) and log.last is None:
@@ -61,6 +61,10 @@ class FileReader:
         for chosen in self._batches(log):
             groups = self._grouped(files, chosen)
             batch = self._planned(log, files, chosen, groups)
+            txn, earlier = checkpoint.txn(batch.number), log.unfinished()
+            if earlier and earlier.files != batch.files and writer.has_written(spark, txn):
+                # Delta skips the replay, so the files count as read the way they were then.
+                batch = replace(batch, files=earlier.files)
             builder = self._builder(files, batch, chosen)
             if builder is None and chosen:
                 names = some([file.name for file in chosen])
@@ -69,10 +73,9 @@ class FileReader:
             log.plan(batch)
             # Also with no file left: a killed run may have logged changes that it has not merged.
             if builder:
-                txn = checkpoint.txn(batch.number)
                 try:
                     with builder.read(groups, checkpoint.folder / "malformed", txn) as rows:
-                        handle(rows, txn)
+                        writer.write(rows, txn)
                 except RuleViolation as violation:
                     violation.add_note(f"The batch: {some(list(batch.files))} in {self._listing.root}.")
                     raise
@@ -132,7 +135,12 @@ class FileReader:
     def _planned(self, log: FileLog, files: FileFormat[Any], chosen: list[DataFile], groups: Groups) -> Batch:
         stamps = {file.name: file.stamp for file in chosen}
         basis = digest([stamps, dict(self._source.options)])
-        if (unfinished := log.unfinished()) and unfinished.basis == basis and not self._source.schema:
+        if (
+            (unfinished := log.unfinished())
+            and unfinished.basis == basis
+            and unfinished.schema
+            and not self._source.schema
+        ):
             return unfinished
         batch = replace(log.last or Batch(0, {}), number=log.next_number, files=stamps, basis=basis)
         if self._source.schema:
