@@ -14,6 +14,8 @@ from sdp_dagster.onboarding.diagnostics import closest
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.result import TableResult
 
+_NOT_REACHED = "Its group did not run, because a group before it failed or was interrupted."
+
 
 class SelectionError(Exception):
     pass
@@ -62,9 +64,7 @@ class Launch(Observer):
             if step in errors and table.group not in reached:
                 self.finished(TableResult(name, "failed", error=errors[step]))
             else:
-                self.finished(
-                    TableResult(name, "skipped", error=f"The group {table.group} waits for a group that failed.")
-                )
+                self.finished(TableResult(name, "skipped", error=_NOT_REACHED))
         results = [self._results[name] for name in self.names]
         return run.success and all(result.ok for result in results), results
 
@@ -90,6 +90,8 @@ def _cause(event: dg.DagsterEvent) -> str:
     if failure.user_failure_data and failure.user_failure_data.description:
         return failure.user_failure_data.description
     error = failure.error and (failure.error.cause or failure.error)
+    if error and error.cls_name == "DagsterExecutionInterruptedError":
+        return "The run was interrupted."
     return error.message.strip() if error else "The step failed."
 
 

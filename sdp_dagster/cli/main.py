@@ -106,6 +106,7 @@ def materialize(
     select: Annotated[str | None, typer.Option(help="Table names, or Dagster's selection syntax.", metavar="S")] = None,
     layer: Annotated[Layer | None, typer.Option(help="Only this layer, with its quarantine tables.")] = None,
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Empty the tables and read all again.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
     json: Json = False,
     target: Target = None,
     env: Env = None,
@@ -116,6 +117,10 @@ def materialize(
     warehouse: Warehouse = None,
 ) -> None:
     """Bring tables up to date in a Dagster run."""
+    if dry_run:
+        raise typer.BadParameter(
+            "It is not supported yet. `validate` checks a project offline.", param_hint="--dry-run"
+        )
     from sdp_dagster.cli.materialize import run
 
     overrides = _overrides(target, env, var, maps, backend, mode, warehouse)

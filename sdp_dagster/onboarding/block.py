@@ -126,6 +126,9 @@ class Block:
                 sql.parse(text, select)
                 if select and text in found:
                     self.report("error", "duplicate-name", at, f"{quoted(text)} is selected twice.", "Remove one.")
+                if sql.spans_rows(text, select):
+                    message = f"{quoted(text)} has a window or an aggregate, and a stream sees one batch at a time."
+                    self.report("error", "bad-sql", at, message, "To keep a key's latest row, use CDC of SCD type 1.")
                 found[text] = at
             except sql.SqlError as error:
                 message = f'{quoted(text)} in "{name}" does not parse: {error}.'

@@ -116,6 +116,9 @@ def _items(tokens: list[Token]) -> list[list[Token]]:
 
 def _without_suffix(tokens: list[Token]) -> list[Token]:
     """Takes off NOT NULL and COMMENT '...'."""
+    # To the tokenizer, 'it''s' is two strings.
+    pairs = zip(tokens, [None, *tokens], strict=False)
+    tokens = [t for t, before in pairs if not (before and t.token_type == before.token_type == TokenType.STRING)]
     while [t.token_type for t in tokens[-2:]] in (
         [TokenType.NOT, TokenType.NULL],
         [TokenType.COMMENT, TokenType.STRING],
@@ -144,6 +147,12 @@ def _type(text: str, name: Token, tokens: list[Token]) -> str:
             f"The type of {quoted(name.text)} does not parse: {quoted(_source(text, tokens))}.",
             "Check its brackets and type names, and the comma after it.",
         )
+    for part in kind.find_all(exp.DataType):
+        if part.is_type("array", "map", "varchar", "char") and not part.expressions:
+            message = f"The type of {quoted(name.text)} lacks a length or an element type."
+            raise DdlError(name.line, message, "Write it like VARCHAR(20), ARRAY<INT> or MAP<STRING, INT>.")
+        if part.is_type("decimal") and any(size.name.isdigit() and int(size.name) > 38 for size in part.expressions):
+            raise DdlError(name.line, f"The decimal {quoted(name.text)} is too wide.", "Use at most 38 digits.")
     for definition in kind.find_all(exp.ColumnDef):
         definition.set("constraints", None)
     return kind.sql(DIALECT, comments=False).lower()

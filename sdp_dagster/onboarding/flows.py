@@ -122,6 +122,7 @@ def _cdc(block: Block, sequenced: bool = True) -> Cdc:
             )
     if any("(" in part for part in cdc.sequence_by):
         block.error("bad-value", "sequence_by", '"sequence_by" takes columns, not an expression.', 'Write "a,b".')
+        cdc = replace(cdc, sequence_by=())
     kept, left_out = {c.lower() for c in cdc.column_list}, {c.lower() for c in cdc.except_column_list}
     for key in cdc.keys:
         if key.lower() in left_out or (kept and key.lower() not in kept):

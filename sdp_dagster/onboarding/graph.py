@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from sdp_dagster.onboarding.diagnostics import Diagnostics, shown
+from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, shown
 from sdp_dagster.onboarding.rows import Declared
 from sdp_runtime.spec import Pipeline, Table
 
@@ -39,7 +39,9 @@ def parents_first(declared: Iterable[Declared], diagnostics: Diagnostics) -> lis
 
 def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None:
     namesakes = defaultdict(list)
+    by_schema = defaultdict(set)
     for name in tables:
+        by_schema[name.rpartition(".")[0]].add(name.rpartition(".")[2])
         namesakes[tuple(name.split(".")[-2:])].append(name)
     for table in (t for t in tables.values() if not t.quarantine_of):
         for flow in table.flows:
@@ -48,6 +50,16 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
                 continue
             parent = tables.get(source.table)
             if parent is None:
+                schema, _, last = source.table.rpartition(".")
+                near = (
+                    None
+                    if source.path
+                    else closest(last, by_schema[schema] - {table.name.removeprefix(f"{schema}.")}, 0.85)
+                )
+                if near:
+                    message = f"{table.name} reads {source.table}, which no row defines."
+                    fix = f"Did you mean {schema}.{near}? If it is an outside table, give its path."
+                    diagnostics.warning("outside-source", source.origin, message, fix)
                 for name in namesakes[tuple(source.table.split(".")[-2:])]:
                     if name.count(".") != source.table.count("."):
                         message = f"{table.name} reads {source.table}, which no row defines. There is a {name}."
@@ -62,7 +74,7 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
                     "stream-from-cdc",
                     source.origin,
                     f"{table.name} streams from the CDC table {parent.name}, and so {outcome}.",
-                    "Read the table before the merge, or set the reader option `readChangeFeed`.",
+                    "Read the table before the merge, or its change feed (`readChangeFeed`).",
                 )
             elif source.flag("readChangeFeed") and not any(
                 (key.lower(), value) == ("delta.enablechangedatafeed", "true")

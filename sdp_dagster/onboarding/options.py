@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable
+from zoneinfo import ZoneInfo
 
 from sdp_dagster.onboarding.block import Block, as_flag
 from sdp_dagster.onboarding.diagnostics import closest, quoted
@@ -178,6 +179,8 @@ def _at_least(minimum: int) -> Callable[[str], str]:
 _VALUES: dict[str, tuple[Callable[[str], object], str]] = {
     "cloudfiles.maxfilespertrigger": (_at_least(1), "a whole number above 0"),
     "cloudfiles.maxbytespertrigger": (byte_count, "a size such as 10g"),
+    # Spark also takes offsets and short names, which only it can judge.
+    "timezone": (lambda name: "/" in name and ZoneInfo(name), "a time zone such as Europe/Berlin"),
     "skiprows": (_at_least(0), "a whole number"),
     "modifiedafter": (moment, "a time such as 2026-01-31T08:00:00"),
     "modifiedbefore": (moment, "a time such as 2026-01-31T08:00:00"),
@@ -235,7 +238,7 @@ def _checked_value(block: Block, key: str, value: str) -> str | None:
         check, wanted = _VALUES[name]
         try:
             check(value)
-        except (ValueError, LookupError):
+        except (ValueError, LookupError, OSError):
             return _invalid(block, key, wanted)
     return value
 

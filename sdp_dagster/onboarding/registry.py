@@ -69,7 +69,14 @@ def read_project(path: Path, overrides: Overrides) -> Registry:
         diagnostics.error("limit", nodes[MAX_FLOWS].at, message, "Split it into several projects.")
         return Registry({}, diagnostics.in_order(), (), project)
 
-    scope = Scope(project, diagnostics, project.environments | _environments(nodes))
+    environments = _environments(nodes)
+    if environments and not any(str(key).endswith(f"_{project.env}") for node in nodes for key in node.value or ()):
+        # Otherwise every row would report each of its fields as missing.
+        message = f'No key ends in "_{project.env}". The files have keys for: {", ".join(sorted(environments))}.'
+        diagnostics.error("missing-environment", nodes[0].at, message, f"Pass --env {min(environments)}.")
+        return Registry({}, diagnostics.in_order(), (), project)
+
+    scope = Scope(project, diagnostics, project.environments | environments)
     rows = _rows(nodes, scope)
     transformations = Transformations(rows)
     declared = graph.parents_first((d for row in rows for d in read_row(row, transformations)), diagnostics)

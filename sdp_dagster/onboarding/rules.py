@@ -19,7 +19,9 @@ _BLOCKS: dict[Action, tuple[str, ...]] = {
     "fail": ("expect_or_fail", "expect_all_or_fail"),
     "quarantine_copy": ("expect_or_quarantine",),
 }
-_FIELDS = Fields(tuple(name for names in _BLOCKS.values() for name in names))
+_FIELDS = Fields(
+    tuple(name for names in _BLOCKS.values() for name in names), {"expect_or_warn": 'Rename it to "expect".'}
+)
 
 
 def read_rules(row: Block, layer: str) -> tuple[Expectation, ...]:

@@ -58,6 +58,12 @@ def _files(source: Source, details: Block, owner: Block, options_field: str) -> 
         schema=_schema(details),
         metadata=_metadata(details.block("source_metadata")),
     )
+    declared = {field.name.lower() for field in source.schema.fields} if source.schema else set()
+    for name in source.metadata.columns if source.metadata else ():
+        if name.lower() in declared:
+            details.error(
+                "duplicate-name", "source_metadata", f'The DDL file has the column "{name}" too.', "Rename one."
+            )
     options = owner.block(options_field)
     written = {key.lower(): key for key in (options.members if options else ())}
     if options is None or not options.has(written.get("cloudfiles.format", "")):

@@ -79,23 +79,30 @@ def _tree(text: str, select: bool = False) -> exp.Expr | None:
         return None  # Reported where it was read.
 
 
+def spans_rows(text: str, select: bool = False) -> bool:
+    """Whether it has a window or an aggregate, outside any subquery."""
+    tree = _tree(text, select)
+    nodes = tree.walk(prune=lambda node: isinstance(node, exp.Query)) if tree else ()
+    return any(isinstance(node, exp.Window | exp.AggFunc) for node in nodes)
+
+
 def has_subquery(text: str) -> bool:
     tree = _tree(text)
     return tree is not None and any(query.args.get("from_") for query in tree.find_all(exp.Select))
 
 
 @lru_cache(maxsize=65536)
-def columns_used(text: str, select: bool = False) -> tuple[str, ...]:
-    """The top-level columns, so `address` for `address.city`."""
+def columns_used(text: str, select: bool = False) -> tuple[tuple[str, ...], ...]:
+    """Each reference as a path, such as (address, city)."""
     tree = _tree(text, select)
     if tree is None:
         return ()
     names = []
     for node in tree.walk(prune=lambda node: isinstance(node, exp.Query)):
         if isinstance(node, exp.Column) and not _is_unit(node):
-            names.append(node.parts[0].name)
+            names.append(tuple(part.name for part in node.parts))
     local = {name.name.lower() for function in tree.find_all(exp.Lambda) for name in function.expressions}
-    return tuple(dict.fromkeys(n for n in names if n.lower() not in local | _BARE_FUNCTIONS))
+    return tuple(dict.fromkeys(n for n in names if n[0].lower() not in local | _BARE_FUNCTIONS))
 
 
 def _is_unit(column: exp.Column) -> bool:
@@ -120,7 +127,7 @@ def looks_like_good_rows(text: str, name: str) -> bool:
     """Whether a predicate demands values, or is called `valid_...` and negates nothing."""
     tree = _tree(text)
     # `_rescued_data IS NOT NULL` describes bad rows.
-    if tree is None or any(column.startswith("_") for column in columns_used(text)):
+    if tree is None or any(path[0].startswith("_") for path in columns_used(text)):
         return False
     tests = list(tree.flatten()) if isinstance(tree, exp.And) else [tree.unnest()]
     sounds_good = name.lower().startswith(("valid", "is_valid")) and not tree.find(exp.Is, exp.Not, exp.Or)

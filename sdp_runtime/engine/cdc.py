@@ -7,7 +7,7 @@ batching and replays cannot matter.
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import and_
+from operator import and_, or_
 from pathlib import Path
 
 from pyspark.sql import Column, DataFrame, Window
@@ -41,9 +41,15 @@ class ChangeApplier:
 
     def measures(self) -> dict[str, Column]:
         """Predicates over change rows that a batch counts."""
-        parts = [F.col(nested(part)).isNull() for part in self._cdc.sequence_by]
+        parts = [F.col(nested(part)) for part in self._cdc.sequence_by]
+        # Longer or zero-padded numbers, such as 20260131, tend to have one width and sort well.
+        counters = ((F.typeof(p) == "string") & p.cast("string").rlike(r"^[1-9]\d{0,6}$") for p in parts)
         null_key = ~reduce(and_, (key.isNotNull() for key in self._keys))
-        found = {"null_keys": null_key & (self._operation() != "truncate"), "null_sequences": reduce(and_, parts)}
+        found = {
+            "null_keys": null_key & (self._operation() != "truncate"),
+            "text_sequences": reduce(or_, counters),
+            "null_sequences": reduce(and_, (part.isNull() for part in parts)),
+        }
         return found | ({"outside_where": ~is_true(self._cdc.where)} if self._cdc.where else {})
 
     def prepare(self, changes: DataFrame) -> DataFrame:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from sdp_runtime.engine.cancellation import Cancellation
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.warehouse import Warehouse
 from sdp_runtime.spec import Session, Table
@@ -17,6 +18,8 @@ _REQUIRED_CONF = {
     "spark.sql.variable.substitute": "false",
     "spark.sql.csv.parser.columnPruning.enabled": "false",
     "spark.sql.json.enablePartialResults": "true",
+    # Spark's default, INT96, overflows in other readers on dates such as 9999-12-31.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.legacy.javaCharsets": "true",
     "spark.sql.variant.allowDuplicateKeys": "true",
 }
@@ -40,6 +43,7 @@ class Context:
     spark: Callable[[], SparkSession]
     lock: Callable[[str], AbstractContextManager[object]]
     external_writes: bool = False
+    cancellation: Cancellation = field(default_factory=Cancellation)
 
     def external_path(self, table: Table) -> str | None:
         if table.path is None or not self.external_writes:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.engine.schemas import field_paths, find, relaxed, widens
 from sdp_runtime.flows.quoting import delta_path, identifiers, literal
 from sdp_runtime.flows.transform import column
@@ -63,7 +65,7 @@ class DeltaTable:
         cluster_by: Sequence[str] = (),
     ) -> None:
         """Creates an empty table. One that is already there stays readable by time travel."""
-        properties = {**({_MAPPING: "name"} if _needs_mapping(like.schema) else {}), **(properties or {})}
+        properties = {**({_MAPPING: "name"} if needs_mapping(like.schema) else {}), **(properties or {})}
         clauses = [
             partition_by and f"PARTITIONED BY ({identifiers(partition_by)})",
             cluster_by and f"CLUSTER BY ({identifiers(cluster_by)})",
@@ -91,19 +93,31 @@ class DeltaTable:
     def admit(self, rows: DataFrame) -> DataFrame:
         """Adds the rows' new columns to the table, and returns the rows in the table's types."""
         schema = self.read().schema
-        casts, evolves = {}, False
+        casts, clashes, evolves = {}, [], False
         for field in rows.schema:
             stored = find(schema, field.name)
             if stored is None or not widens(field.dataType, stored.dataType):
                 evolves = True
+                if stored:
+                    old, new = stored.dataType.simpleString(), field.dataType.simpleString()
+                    clashes.append(f"{field.name} is {old} in the table and {new} in the new rows")
             elif field.dataType.simpleString() != stored.dataType.simpleString():
                 casts[field.name] = column(field.name).cast(stored.dataType)
         rows = rows.withColumns(casts) if casts else rows
         if evolves:
-            if _needs_mapping(rows.schema) and self.detail().properties.get(_MAPPING, "none") == "none":
+            if needs_mapping(rows.schema) and self.detail().properties.get(_MAPPING, "none") == "none":
                 self.set_properties({_MAPPING: "name"})
             writer = self._empty(rows.schema).write.format("delta").mode("append")
-            writer.option("mergeSchema", "true").save(self._path)
+            try:
+                writer.option("mergeSchema", "true").save(self._path)
+            except AnalysisException as error:
+                if error.getCondition() != "DELTA_FAILED_TO_MERGE_FIELDS":
+                    raise
+                raise EngineError(
+                    f"The column {'; '.join(clashes)}.",
+                    "Give it the table's type with a DDL file, `cloudFiles.schemaHints` or a cast. "
+                    f"To change the table's type, change it in every flow and run {FULL_REFRESH}.",
+                ) from error
         return rows
 
     def append(self, rows: DataFrame, txn: Txn) -> None:
@@ -132,7 +146,7 @@ def empty_frame(spark: SparkSession, schema: StructType) -> DataFrame:
     return spark.range(0).select(*nulls).limit(0)
 
 
-def _needs_mapping(schema: StructType) -> bool:
+def needs_mapping(schema: StructType) -> bool:
     return any(_NEEDS_MAPPING.search(path[-1]) for path in field_paths(schema))
 
 

@@ -10,7 +10,7 @@ _MAX_LENGTH = 1500
 FULL_REFRESH = "a full refresh (`--full-refresh`, or `full_refresh: true` in the launchpad)"
 
 _FIXES = {
-    "DELTA_FAILED_TO_MERGE_FIELDS": f"Cast the column back to its old type, or run {FULL_REFRESH}.",
+    "INVALID_EXTRACT_BASE_FIELD_TYPE": "Inferred JSON objects are text, unless `cloudFiles.inferColumnTypes` is true.",
     "DELTA_SOURCE_TABLE_IGNORE_CHANGES": f"Set the reader option `skipChangeCommits`, or run {FULL_REFRESH}.",
     "DELTA_SOURCE_IGNORE_DELETE": f"Set the reader option `ignoreDeletes`, or run {FULL_REFRESH}.",
     "DIFFERENT_DELTA_TABLE_READ_BY_STREAMING_SOURCE": f"Restore the source table, or run {FULL_REFRESH}.",
@@ -35,8 +35,11 @@ class RuleViolation(EngineError):
 
 
 def describe(error: BaseException) -> str:
-    if isinstance(error, EngineError):
-        return " ".join([str(error), *getattr(error, "__notes__", ())])
+    text = str(error) if isinstance(error, EngineError) else _spark_error(error)
+    return " ".join([text, *getattr(error, "__notes__", ())])
+
+
+def _spark_error(error: BaseException) -> str:
     messages = [_first_paragraph(message) for message in _messages(error)]
     # Spark wraps a cause in layers. The innermost error class and the root say it all.
     classified = [m for m in messages if m.startswith("[") and not m.startswith("[STREAM_FAILED]")]

@@ -4,9 +4,10 @@ import shutil
 from collections.abc import Callable
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
 from sdp_runtime.engine.context import Context, Report
-from sdp_runtime.engine.delta import DeltaTable
+from sdp_runtime.engine.delta import DeltaTable, needs_mapping
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.engine.state import OutputState
 from sdp_runtime.engine.warehouse import last_commit
@@ -67,6 +68,12 @@ class Output:
         # After the new columns, which may be clustered by, and before the rows, which a new
         # property such as the change feed has to see.
         self.align(rows.sparkSession)
+        known = self.state.facts.columns if self.state.facts else ()
+        if needs_mapping(StructType([f for f in rows.schema if f.name not in {column.name for column in known}])):
+            self._report.note(
+                f"{self.spec.name} uses Delta's column mapping, which some readers lack: "
+                "a column's name has a space or punctuation."
+            )
         return rows
 
     def align(self, spark: SparkSession) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 
+from sdp_runtime.engine.cancellation import INTERRUPTED
 from sdp_runtime.engine.context import Context
 from sdp_runtime.engine.table_run import TableRun
 from sdp_runtime.result import TableResult
@@ -29,28 +30,41 @@ def run_pipeline(
     unbuilt: set[str] = set()
 
     def run(table: Table) -> list[TableResult]:
-        if causes := sorted(parents[table.name] & unbuilt):
-            error = f"{', '.join(causes)} did not finish."
+        causes = sorted(parents[table.name] & unbuilt)
+        if causes or context.cancellation.requested:
+            error = INTERRUPTED if context.cancellation.requested else f"{', '.join(causes)} did not finish."
             return [TableResult(n, "skipped", error=error) for n in (table.name, table.quarantine) if n]
         on_start(table.name)
         return TableRun(context, table).run()
 
     pool = ThreadPoolExecutor(_THREADS, thread_name_prefix="sdp")
+    interruption: BaseException | None = None
     try:
         while order.is_active():
             ready += [context.tables[name] for name in order.get_ready()]
             for table in _startable(pipeline, ready, running.values()):
                 ready.remove(table)
                 running[pool.submit(run, table)] = table
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            try:
+                done = wait(running, return_when=FIRST_COMPLETED).done
+            except BaseException as error:
+                if interruption:
+                    raise
+                # Go on until every table has stopped and been reported.
+                interruption, done = error, set()
+                context.cancellation.request()
+            for future in done:
                 table, results = running.pop(future), future.result()
                 if not results[0].ok:
                     unbuilt.add(table.name)
                 yield from results
                 order.done(table.name)
     finally:
-        # On cancellation, tables that have started keep their lock and end by themselves.
+        if running:
+            context.cancellation.request()
         pool.shutdown(wait=False, cancel_futures=True)
+    if interruption:
+        raise interruption
 
 
 def _startable(pipeline: Pipeline, ready: list[Table], running: Collection[Table]) -> list[Table]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pyspark.sql import SparkSession
 
+from sdp_runtime.engine.cancellation import INTERRUPTED
 from sdp_runtime.engine.context import Context, Report, configured_session
 from sdp_runtime.engine.delta import Txn
 from sdp_runtime.engine.delta_source import DeltaReader
@@ -22,6 +23,10 @@ from sdp_runtime.spec.hashing import digest
 _CDC_NOTES = {
     "null_keys": "Change rows with a NULL key, which matches other NULL keys",
     "null_sequences": "Change rows with a NULL sequence, which sorts first",
+    "text_sequences": (
+        "Change rows whose sequence is a number held as text, in which 9 comes after 10 "
+        "(give it a type with a DDL file, `cloudFiles.schemaHints` or a cast)"
+    ),
     "sequence_conflicts": "Sequence values that different changes to one key share, of which one was kept",
 }
 
@@ -57,7 +62,8 @@ class TableRun:
         except Exception as error:
             counts = error.counts if isinstance(error, RuleViolation) else {}
             checks = {r.check: counts[rule_key(r)] for r in self._table.checks if rule_key(r) in counts}
-            return [self._result(spec, "failed", checks, describe(error)) for spec in self._specs]
+            cause = INTERRUPTED if self._context.cancellation.requested else describe(error)
+            return [self._result(spec, "failed", checks, cause) for spec in self._specs]
         checks = recorded_checks(self._table, self._state)
         return [self._result(s, "updated" if s.name in changed else "unchanged", checks) for s in self._specs]
 
@@ -78,6 +84,8 @@ class TableRun:
             return set()
 
         spark = configured_session(self._context.spark(), self._table.session, {})
+        self._context.cancellation.watch(spark)
+        self._context.cancellation.check()
         outputs = [self._output(spec, refreshing=refresh is not None) for spec in self._specs]
         for output in outputs:
             output.verify(spark)
@@ -87,7 +95,12 @@ class TableRun:
             self._store.clear_refresh_request()
         try:
             for flow, reader in readers:
-                self._run_flow(spark, flow, reader, outputs)
+                try:
+                    self._run_flow(spark, flow, reader, outputs)
+                except Exception as error:
+                    if not flow.primary:
+                        error.add_note(f"The flow: {flow.name} ({flow.origin}).")
+                    raise
         except RuleViolation as violation:
             state.violation = violation.counts
             self._save()
@@ -121,14 +134,16 @@ class TableRun:
         checkpoint = Checkpoint(folder, state, f"sdp/{self._table.name}/{flow_key(flow)}/{state.checkpoint_id}")
         cdc_log = self._store.generation_folder(self._state) / "cdc"
         quarantine = outputs[1] if self._table.quarantine else None
-        writer = FlowWriter(flow, outputs[0], quarantine, cdc_log, self._report, self._record_counts)
+        writer = FlowWriter(flow, outputs[0], quarantine, cdc_log, self._report, self._before_write)
         if reader.drain(spark, checkpoint, writer):
             state.done = flow.once
             self._save()
         elif (like := reader.no_rows(spark, checkpoint)) is not None:
             writer.prepare(like)
 
-    def _record_counts(self, txn: Txn, counts: dict[str, RuleCount]) -> None:
+    def _before_write(self, txn: Txn, counts: dict[str, RuleCount]) -> None:
+        # The last moment before a batch writes.
+        self._context.cancellation.check()
         if any(count.passed or count.failed for count in counts.values()):
             self._state.unreported[f"{txn.app_id}/{txn.version}"] = counts
             self._save()

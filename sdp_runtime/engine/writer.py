@@ -33,7 +33,7 @@ class FlowWriter:
         quarantine: Output | None,
         cdc_log: Path,
         report: Report,
-        record_counts: Callable[[Txn, dict[str, RuleCount]], None],
+        before_write: Callable[[Txn, dict[str, RuleCount]], None],
     ) -> None:
         self._flow = flow
         self._main = main
@@ -42,7 +42,7 @@ class FlowWriter:
         self._quarantine = quarantine if self._rules.quarantines else None
         self._changes = ChangeApplier(flow.cdc, main, cdc_log, report) if flow.cdc else None
         self._report = report
-        self._record_counts = record_counts
+        self._before_write = before_write
 
     def prepare(self, like: DataFrame) -> None:
         """Creates or updates the tables for a source that has no new rows."""
@@ -55,7 +55,7 @@ class FlowWriter:
             counts, verdicts = self._count(judged)
             self._stop_if_broken(counts, verdicts)
             kept, quarantined = self._admit(judged)
-            self._record_counts(txn, verdicts)
+            self._before_write(txn, verdicts)
             counts["rows_read"] = rows.count() if self._flow.where else counts["rows_read"]
             to_write = counts.pop("kept")
             if self._changes:

@@ -44,7 +44,7 @@ def test_csv_inference_finds_types_across_files_and_takes_any_column_name(lake):
     lake.run()
     lake.land("text", "id0,new (€)\n8,z\n")
 
-    lake.run()
+    assert "column mapping" in notes(lake.run()["b.text"])
 
     assert lake.rows("s.t") == [(1, 2.0, datetime.date(2026, 1, 31)), (2, 2.5, None)]
     assert lake.table("b.text").columns == ["id0", "_c1", "id2", "_rescued_data", "new (€)"]
@@ -58,14 +58,17 @@ def test_csv_reader_options_apply(lake):
     lake.bronze("renamed", "id INT, full_name STRING", "csv", HEADER)
     lake.land("excel", "Price list\nprice\tname\tday\n1,50\tZoë €\t31.01.2026\n".encode("cp1252"))
     lake.land("bare", '1,"two\nlines ""quoted"""\n-,-\n')
-    lake.land("renamed", "ID,Full Name\n1,a\n")
+    lake.land("renamed", "Full Name,ID\na,1\n")
+    lake.land("renamed", "Nummer,Vorname\n2,b\n")
+    lake.land("renamed", "id,nickname\n3,c\n")
 
     results = lake.run()
 
     assert lake.rows("b.excel") == [("Zoë €", datetime.date(2026, 1, 31), Decimal("1.50"))]
     assert lake.rows("b.bare") == [(None, None), (1, 'two\nlines "quoted"')]
-    assert lake.rows("b.renamed") == [(1, "a")]
-    assert "By position: Full Name as full_name" in notes(results["b.renamed"])
+    assert lake.rows("b.renamed") == [(1, "a"), (2, "b"), (3, None)]
+    assert "such as nickname" in notes(results["b.renamed"])
+    assert "read by position" in notes(results["b.renamed"])
 
 
 def test_a_csv_file_that_would_be_misread_gets_a_message(lake):

@@ -1,6 +1,8 @@
 """Incremental runs, subsets, full refresh, and runs that were cut short."""
 
 import shutil
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -81,6 +83,28 @@ def test_split_runs_a_layer_at_a_time_and_combined_does_not_wait(lake, mode):
     assert success
     assert finished == ["b.quick", *{"split": ["b.held", "s.quick"], "combined": ["s.quick", "b.held"]}[mode]]
     assert lake.rows("s.quick") == lake.rows("b.held") == [(1,)]
+
+
+def test_an_interrupt_stops_the_run_and_the_next_one_goes_on(lake, monkeypatch):
+    lake.bronze("t", "id INT", options={"cloudFiles.maxFilesPerTrigger": 1})
+    lake.silver("t", "b.t")
+    for i in range(3):
+        lake.land("t", [{"id": i}])
+    commit = FileLog.commit
+
+    def commit_and_interrupt(log, batch):
+        commit(log, batch)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FileLog, "commit", commit_and_interrupt)
+        results = lake.attempt()
+
+    assert statuses(results) == {"b.t": "failed", "s.t": "skipped"}
+    assert all("interrupted" in result.error for result in results.values())
+    assert lake.rows("b.t") == [(0,)]
+    lake.run()
+    assert lake.rows("s.t", "id") == [0, 1, 2]
 
 
 def test_two_runs_at_once_queue(lake):

@@ -99,13 +99,14 @@ def test_layout_comments_and_properties_follow_the_files(lake):
 
 def test_another_delta_reader_opens_the_tables(lake, tmp_path):
     cdc = {"keys": ["id"], "sequence_by": "day", "scd_type": 1}
-    lake.bronze("t", DDL, bronze_cdc_apply_changes=cdc, bronze_cluster_by=["id"])
-    lake.land("t", [{"id": 1, "day": "a"}, {"id": 1, "day": "b"}])
+    lake.bronze("t", f"{DDL}, until TIMESTAMP", bronze_cdc_apply_changes=cdc, bronze_cluster_by=["id"])
+    lake.land("t", [{"id": 1, "day": "1"}, {"id": 1, "day": "2", "until": "9999-12-31"}])
 
-    lake.run(warehouse=str(tmp_path / "plain"))
+    assert "9 comes after 10" in notes(lake.run(warehouse=str(tmp_path / "plain"))["b.t"])
 
-    rows = QueryBuilder().register("t", DeltaTable(tmp_path / "plain/b/t")).execute("SELECT day FROM t").read_all()
-    assert rows["day"].to_pylist() == ["b"]
+    tables = QueryBuilder().register("t", DeltaTable(tmp_path / "plain/b/t"))
+    rows = tables.execute("SELECT day, date_part('year', until) AS y FROM t").read_all()
+    assert (rows["day"].to_pylist(), rows["y"].to_pylist()) == (["2"], [9999])
 
 
 def test_a_table_path_is_used_only_with_external_writes(lake, tmp_path):
@@ -147,7 +148,7 @@ def test_a_changed_column_type_stops_the_table_until_a_full_refresh(lake):
     lake.land("t", [{"id": "a"}])
 
     error = lake.attempt()["b.t"].error
-    assert "IntegerType" in error or "INT" in error
+    assert "The column id is int in the table and string in the new rows." in error
     assert "full refresh" in error
 
     lake.run(full_refresh=True)

@@ -143,10 +143,7 @@ def test_a_bad_setting_is_reported_at_its_line(project, text, code, line, words)
 def test_the_wrong_environment_points_at_the_right_one(project):
     project.bronze("t")
 
-    found = project.registry(env="prod").diagnostics
-
-    assert {d.code for d in found} == {"missing-field"}
-    assert all("--env dev" in d.fix for d in found)
+    assert project.only("missing-environment", env="prod").fix == "Pass --env dev."
 
 
 def test_hashes_ignore_the_checkout_and_code_versions_ignore_descriptions(tmp_path):

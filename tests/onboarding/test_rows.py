@@ -149,6 +149,16 @@ MISTAKES = [
     ({"rules": {"expect": {"r": "id > 0) OR (true"}}}, "error:bad-sql", "does not parse"),
     ({"rules": {"expect": {"r": "id > 0; DROP TABLE x"}}}, "error:bad-sql", "does not parse"),
     ({"rules": {"expect": {"r": "name = 'open"}}}, "error:bad-sql", "not closed"),
+    ({"rules": {"expect": {"r": "count(*) > 0"}}}, "error:bad-sql", "aggregate"),
+    ({"rules": {"expect": {"r": "row_number() OVER (ORDER BY id) = 1"}}}, "error:bad-sql", "window"),
+    ({"rules": {"expect_or_warn": {"r": "id > 0"}}}, "warning:unknown-field", '"expect"'),
+    ({"options": {"timeZone": "Europe/Lisbonn"}}, "error:bad-value", "time zone"),
+    ({"bronze_cdc_apply_changes": CDC | {"sequence_by": "struct(seq,id)"}}, "error:bad-value", "expression"),
+    (
+        {"details": {"source_metadata": {"select_metadata_cols": {"Name": "_metadata.file_name"}}}},
+        "error:duplicate-name",
+        "DDL",
+    ),
     ({"rules": {"expect": ["id > 0"]}}, "error:bad-value", "a map"),
     ({"rules": {"expect_or_quarantine": {"r": "id IS NOT NULL"}}}, "warning:quarantine-form", "good rows"),
     ({"rules": {"expect_or_quarantine": {"valid_id": "id > 0"}}}, "warning:quarantine-form", "good rows"),
@@ -212,7 +222,7 @@ def test_keys_of_other_environments_are_fine(project):
         "id INT, name STRING",
         "id: int,\r\n name: string",
         "STRUCT<id:int,name:string>",
-        "-- key\n`id` INT NOT NULL COMMENT 'a, b',\nname STRING -- who\n",
+        "-- key\n`id` INT NOT NULL COMMENT 'it''s a, b',\nname STRING -- who\n",
     ],
 )
 def test_the_forms_of_a_ddl_file(project, ddl):
@@ -229,6 +239,9 @@ def test_the_forms_of_a_ddl_file(project, ddl):
         ("a INT,\nb STRING,\n", "comma"),
         ("a INT,\nb STRNG", "STRING?"),
         ("a INT,\nb", "no type"),
+        ("a INT,\nb VARCHAR", "length"),
+        ("a INT,\nb STRUCT<c: ARRAY>", "element type"),
+        ("a INT,\nb DECIMAL(50,2)", "38"),
         ("a INT,\nA INT", "twice"),
         ("a INT,\nb INT\nc INT", "comma after it"),
         ("a INT,\nb ARRAY<STRUCT<c: INT>", "brackets"),
@@ -255,6 +268,7 @@ def test_valid_sql_raises_no_false_alarm(project):
         "o.x['k'][0] AS first",
         "CASE WHEN `a b` RLIKE '^\\\\d+$' THEN current_date END AS today",
         "id::STRING || current_user AS who",
+        "array_max(tags) || greatest(1, 2) || aggregate(tags, '', (x, y) -> x || y) || array_size(tags) AS folded",
         "at + INTERVAL 2 HOURS AS soon",
         "posexplode(tags) AS (position, tag)",
     ]
@@ -288,6 +302,26 @@ def test_columns_are_followed_through_selects_and_merges(project):
     project.silver("twice", "b.t", ["*", "upper(name) AS name"])
 
     assert project.problems() == ["error:duplicate-name", "error:unknown-column"]
+
+
+def test_struct_fields_and_layout_types_are_checked(project):
+    project.bronze(
+        "t", "a STRUCT<Zip: STRING, `x y`: STRUCT<deep: INT>>, tags ARRAY<INT>", bronze_cluster_by="a.zip,tags"
+    )
+    project.silver("t", "b.t", ["a.ZIP", "a.`x y`.deep", "a.zipp", "a.*"])
+
+    found = {d.code: d for d in project.registry().diagnostics}
+
+    assert project.problems() == ["error:bad-value", "error:unknown-column"]
+    assert '"a.zipp"' in found["unknown-column"].message
+    assert '"tags"' in found["bad-value"].message
+
+
+def test_a_typo_in_a_fan_out_row(project):
+    project.bronze("orders")
+    project.silver("t", "b.orderss")
+
+    assert "Did you mean b.orders?" in project.only("outside-source").fix
 
 
 def test_streaming_from_a_cdc_table(project):

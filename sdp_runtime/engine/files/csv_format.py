@@ -168,13 +168,16 @@ class CsvFormat(FileFormat[CsvShape]):
                 self.report.note("A file's header was read as a row. Set the reader option `header: true`.")
             return in_order
         positions = self.match(shape.names, schema)
+        if not self.rescues:
+            # Spark would go by position here, and DDL files rely on that to tidy or replace a header.
+            free = {_letters(name): i for i, name in enumerate(shape.names) if i not in positions.values()}
+            positions |= {n: free.pop(_letters(n)) for n in schema.names if n not in positions and _letters(n) in free}
+            if not positions and len(shape.names) == len(schema):
+                self.report.note(
+                    f"The header of {file.name} has none of the schema's names, so it is read by position."
+                )
+                return in_order
         missing = [name for name in schema.names if name not in positions]
-        renamed = len(shape.names) == len(schema) and positions.items() <= in_order.items()
-        if missing and renamed and not self.rescues:
-            # Spark's own behaviour, on which a schema that renames columns relies.
-            pairs = [f"{shape.names[in_order[name]]} as {name}" for name in missing]
-            self.report.note(f"The header of {file.name} differs from the schema. By position: {some(pairs)}.")
-            return in_order
         if not positions:
             raise _foreign_header(file, shape, schema)
         if missing:
@@ -189,6 +192,10 @@ class CsvFormat(FileFormat[CsvShape]):
                         f"{name} has decimal commas, which Spark drops: 12,50 becomes 1250. "
                         "Set the reader option `locale`, for example to de-DE, and run a full refresh."
                     )
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def _strings(names: Sequence[str]) -> T.StructType:

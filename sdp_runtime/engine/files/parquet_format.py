@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_runtime.engine.errors import describe
 from sdp_runtime.engine.files.format import BROKEN, FILE, REST, TEXT, FileFormat, UnreadableFile, json_object
 from sdp_runtime.engine.files.listing import DataFile
 from sdp_runtime.engine.schemas import field_paths, find, merged, relaxed, widens
@@ -50,7 +53,12 @@ class ParquetFormat(FileFormat[str]):
         )
 
     def _rows(self, files: Sequence[DataFile]) -> DataFrame:
-        return self.load(self.spark.read.format("parquet").options(**self.options), files)
+        try:
+            return self.load(self.spark.read.format("parquet").options(**self.options), files)
+        except (PySparkException, Py4JJavaError) as error:
+            cause = describe(error)
+            fix = "Write timestamps in microseconds (pandas: coerce_timestamps='us')" if "NANOS" in cause else ""
+            raise UnreadableFile(files[0], f"cannot be read: {cause.rstrip('.')}", fix) from error
 
 
 def _paths(kind: T.DataType) -> set[str]:

@@ -145,7 +145,8 @@ class RowBuilder:
         elif found.leftovers:
             report.note(
                 f"Rows with fields that the schema lacks: {found.leftovers} (such as {some(found['keys'])}). "
-                "Add them to the schema, or keep them with the reader option `rescuedDataColumn`."
+                "Add them to the schema, or keep them with the reader option `rescuedDataColumn`. "
+                "If only their letter case differs, set `readerCaseSensitive: false`."
             )
         if found.blank:
             report.note(f"Records with no value at all, read as rows of NULL: {found.blank}.")
