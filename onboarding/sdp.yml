@@ -9,6 +9,10 @@ targets:
     # The flows name Unity Catalog volumes, as they would in production.
     paths:
       /Volumes/retail/landing: data/landing
+  # Pass your own catalog with --var uc_catalog_name=NAME.
+  databricks:
+    env: dev
+    backend: databricks
 groups:
   master_data:
     owners: ["team:crm"]

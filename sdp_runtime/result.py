@@ -15,6 +15,8 @@ class RuleCount:
     failed: int
     # When the rows were counted, as ISO 8601 in UTC. A run with no new rows repeats older counts.
     counted_at: str
+    # False if all that is known is that some row failed. Lakeflow does not count a batch that it stops.
+    exact: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +31,30 @@ class TableFacts:
 
 
 @dataclass(frozen=True, slots=True)
+class UpdateFacts:
+    """The Lakeflow update that refreshed a table."""
+
+    id: str
+    url: str
+    # Of the spec that it ran with. None for a pipeline that we did not deploy.
+    spec_hash: str | None
+    columns: tuple[Field, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class TableResult:
     name: str
     status: Status
-    # Row counts of this run, such as `rows_read` and `rows_written`.
+    # Row counts of this run, such as `rows_read` and `rows_written`. An unknown one is absent.
     counts: Mapping[str, int] = field(default_factory=dict)
     # By check name. A check whose count is unknown is absent.
     checks: Mapping[str, RuleCount] = field(default_factory=dict)
     facts: TableFacts | None = None
     error: str | None = None
     notes: tuple[str, ...] = ()
+    update: UpdateFacts | None = None
+    # The table is done, and its counts may still grow. Another result follows, with its checks.
+    provisional: bool = False
 
     @property
     def ok(self) -> bool:

@@ -1,5 +1,7 @@
 """One asset check per expectation."""
 
+from typing import Any
+
 import dagster as dg
 
 from sdp_runtime.result import RuleCount
@@ -26,16 +28,21 @@ def check_spec(key: dg.AssetKey, rule: Expectation) -> dg.AssetCheckSpec:
 
 
 def check_result(key: dg.AssetKey, rule: Expectation, count: RuleCount) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(
-        asset_key=key,
-        check_name=rule.check,
-        passed=count.failed == 0,
-        severity=dg.AssetCheckSeverity.ERROR if rule.action == "fail" else dg.AssetCheckSeverity.WARN,
-        description=f"{count.failed} of {count.passed + count.failed} rows failed, as of {count.counted_at}.",
-        metadata={
-            "rule": rule.condition,
-            "passed_rows": count.passed,
-            "failed_rows": count.failed,
-            "counted_at": count.counted_at,
-        },
-    )
+    return dg.AssetCheckResult(asset_key=key, **_verdict(rule, count))
+
+
+def check_evaluation(key: dg.AssetKey, rule: Expectation, count: RuleCount) -> dg.AssetCheckEvaluation:
+    """The same, for outside a run."""
+    return dg.AssetCheckEvaluation(asset_key=key, **_verdict(rule, count))
+
+
+def _verdict(rule: Expectation, count: RuleCount) -> dict[str, Any]:
+    numbers = {"passed_rows": count.passed, "failed_rows": count.failed} if count.exact else {}
+    rows = f"{count.failed} of {count.passed + count.failed} rows" if count.exact else "An unknown number of rows"
+    return {
+        "check_name": rule.check,
+        "passed": count.failed == 0,
+        "severity": dg.AssetCheckSeverity.ERROR if rule.action == "fail" else dg.AssetCheckSeverity.WARN,
+        "description": f"{rows} failed, as of {count.counted_at}.",
+        "metadata": {"rule": rule.condition, **numbers, "counted_at": count.counted_at},
+    }

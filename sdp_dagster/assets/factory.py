@@ -2,18 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import Field
 
 from sdp_dagster.assets.checks import check_spec
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.step import GroupStep, Observer
+from sdp_dagster.assets.step import GroupStep
 from sdp_dagster.assets.translator import SdpTranslator
+from sdp_dagster.assets.update_sensor import update_sensor
+from sdp_dagster.backends import backend_for
+from sdp_dagster.backends.base import Progress
 from sdp_dagster.onboarding.names import group_name
 from sdp_dagster.onboarding.registry import Registry, load_registry
 from sdp_runtime.spec import Pipeline, Table
+
+if TYPE_CHECKING:
+    from dagster_databricks import DatabricksClientResource
 
 
 # A resource and not op config, so that one switch in the launchpad covers every group.
@@ -33,11 +39,13 @@ def build_definitions(
     translator: SdpTranslator | None = None,
     prefix: str = "",
     executor: dg.ExecutorDefinition | None = dg.in_process_executor,
+    databricks: "DatabricksClientResource | None" = None,
 ) -> dg.Definitions:
     """The Dagster definitions of a registry, or of the project at a path.
 
     `prefix` starts the names of jobs, steps and file sources, for a code location with several
     projects. The default `executor` lets one JVM serve a run; None leaves it to the code location.
+    Without `databricks`, a Databricks target signs in by the standard variables or profile.
     """
     registry = project if isinstance(project, Registry) else load_registry(project)
     graph = AssetGraph(registry, translator or SdpTranslator(), prefix)
@@ -61,9 +69,10 @@ def build_definitions(
         tables = (table for table in registry.tables.values() if table.layer == layer)
         jobs.append(job(f"layer_{layer}", f"Every {layer} table.", tables))
     return dg.Definitions(
-        assets=[*group_assets(registry, graph, Observer(), prefix), *graph.sources],
+        assets=[*group_assets(registry, graph, Progress(), prefix, databricks), *graph.sources],
         jobs=jobs,
         schedules=schedules,
+        sensors=[update_sensor(registry, graph, databricks, prefix)] if registry.lakeflow else [],
         resources=RESOURCES,
         executor=executor,
     )
@@ -74,7 +83,11 @@ def step_name(group: str) -> str:
 
 
 def group_assets(
-    registry: Registry, graph: AssetGraph, observer: Observer, prefix: str = ""
+    registry: Registry,
+    graph: AssetGraph,
+    observer: Progress,
+    prefix: str = "",
+    databricks: "DatabricksClientResource | None" = None,
 ) -> list[dg.AssetsDefinition]:
     def define(pipeline: Pipeline) -> dg.AssetsDefinition:
         @dg.multi_asset(
@@ -84,7 +97,8 @@ def group_assets(
             can_subset=True,
         )
         def refresh(context: dg.AssetExecutionContext, sdp: RunSettings) -> Iterator[Any]:
-            yield from GroupStep(context, registry, graph, observer).run(pipeline, sdp.full_refresh)
+            step = GroupStep(context, registry, graph, backend_for(registry, databricks), observer)
+            yield from step.run(pipeline, sdp.full_refresh)
 
         return refresh
 

@@ -7,11 +7,14 @@ from typing import Any
 import dagster as dg
 
 from sdp_dagster.assets.factory import RESOURCES, RunSettings, group_assets, step_name
+from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.step import Observer
 from sdp_dagster.assets.translator import SdpTranslator
+from sdp_dagster.backends import backend_for
+from sdp_dagster.backends.base import Progress
 from sdp_dagster.onboarding.diagnostics import closest
 from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import TableResult
 
 _NOT_REACHED = "Its group did not run, because a group before it failed or was interrupted."
@@ -21,12 +24,12 @@ class SelectionError(Exception):
     pass
 
 
-class Launch(Observer):
+class Launch(Progress):
     def __init__(self, registry: Registry, select: str | None, layer: str | None) -> None:
         self._registry = registry
         self._graph = AssetGraph(registry, SdpTranslator(), "")
         self._assets: list[Any] = [*group_assets(registry, self._graph, self), *self._graph.sources]
-        self._observer = Observer()
+        self._observer = Progress()
         self._results: dict[str, TableResult] = {}
         tables = registry.tables
         names = self._selected(select) if select is not None else set(tables)
@@ -39,11 +42,33 @@ class Launch(Observer):
     def started(self, name: str) -> None:
         self._observer.started(name)
 
-    def finished(self, result: TableResult) -> None:
-        self._results[result.name] = result
-        self._observer.finished(result)
+    def log(self, message: str) -> None:
+        self._observer.log(message)
 
-    def run(self, full_refresh: bool, observer: Observer) -> tuple[bool, list[TableResult]]:
+    def finished(self, result: TableResult) -> None:
+        if result.name not in self._results:
+            self._observer.finished(result)
+        self._results[result.name] = result
+
+    def dry_run(self, full_refresh: bool, observer: Progress) -> tuple[bool, list[TableResult]]:
+        """Outside Dagster, since there is nothing to record."""
+        self._observer = observer
+        backend = backend_for(self._registry)
+        for pipeline in self._registry.pipelines:
+            names = [table.name for table in pipeline.tables if table.name in self.names]
+            try:
+                if full_refresh:
+                    check_full_refresh(self._registry, self._graph, backend, self.names)
+                    backend.request_full_refresh(self.names, "")
+                for result in backend.dry_run(pipeline, names, self) if names else ():
+                    self.finished(result)
+            except EngineError as error:
+                for name in [name for name in names if name not in self._results]:
+                    self.finished(TableResult(name, "failed", error=str(error)))
+        results = [self._results[name] for name in self.names]
+        return all(result.ok for result in results), results
+
+    def run(self, full_refresh: bool, observer: Progress) -> tuple[bool, list[TableResult]]:
         """Whether it succeeded, and one result per table, also for those that it never reached."""
         self._observer = observer
         with _instance() as instance:

@@ -1,17 +1,20 @@
 """Where tables are computed. Every backend has the one interface in `base`."""
 
+from typing import TYPE_CHECKING
+
 from sdp_dagster.backends.base import Backend
 from sdp_dagster.onboarding.registry import Registry
-from sdp_runtime.engine.errors import EngineError
+
+if TYPE_CHECKING:
+    from dagster_databricks import DatabricksClientResource
 
 
-def backend_for(registry: Registry) -> Backend:
-    if registry.project.backend != "spark":
-        raise EngineError(
-            f"The backend {registry.project.backend} is not supported yet.",
-            "Use a target with `backend: spark`, or pass --backend spark.",
-        )
-    # Only a run pays for importing PySpark.
+def backend_for(registry: Registry, databricks: "DatabricksClientResource | None" = None) -> Backend:
+    # Only a run pays for importing PySpark or the Databricks SDK.
+    if registry.project.backend == "databricks":
+        from sdp_dagster.backends.databricks.backend import DatabricksBackend
+
+        return DatabricksBackend(registry, databricks)
     from sdp_dagster.backends.spark.backend import SparkBackend
 
     return SparkBackend(registry)

@@ -1,20 +1,42 @@
 """The interface of a backend."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from typing import Protocol
 
 from sdp_runtime.result import RuleCount, TableResult
 from sdp_runtime.spec import Pipeline, Table
 
 
+class Progress:
+    """Follows a run. `started` may be called from worker threads."""
+
+    def started(self, name: str) -> None:
+        pass
+
+    def log(self, message: str) -> None:
+        pass
+
+    def claim(self, update_id: str) -> None:
+        """This run will report that Lakeflow update."""
+
+    def finished(self, result: TableResult) -> None:
+        pass
+
+
 class Backend(Protocol):
+    # Whether it remembers data versions and counts through any number of idle runs.
+    keeps_records: bool
+
     def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
         """Marks tables to start over when they next run. Asking again with one id changes nothing."""
 
     def run(
-        self, pipeline: Pipeline, selection: Collection[str], on_start: Callable[[str], None]
-    ) -> Iterator[TableResult]:
-        """One result per selected table and its quarantine partner, parents first."""
+        self, pipeline: Pipeline, selection: Collection[str], progress: Progress
+    ) -> Generator[TableResult, None, None]:
+        """A result per selected table and its quarantine partner, parents first. Closing it stops the work."""
+
+    def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
+        """Resolves the tables and writes no row. One that would run is `unchanged`."""
 
     def applied_tables(self) -> Collection[Table]:
         """The spec that each stored table last ran with."""

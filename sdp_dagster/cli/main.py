@@ -106,7 +106,7 @@ def materialize(
     select: Annotated[str | None, typer.Option(help="Table names, or Dagster's selection syntax.", metavar="S")] = None,
     layer: Annotated[Layer | None, typer.Option(help="Only this layer, with its quarantine tables.")] = None,
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Empty the tables and read all again.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", hidden=True)] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Resolve the tables and write no row.")] = False,
     json: Json = False,
     target: Target = None,
     env: Env = None,
@@ -117,14 +117,47 @@ def materialize(
     warehouse: Warehouse = None,
 ) -> None:
     """Bring tables up to date in a Dagster run."""
-    if dry_run:
-        raise typer.BadParameter(
-            "It is not supported yet. `validate` checks a project offline.", param_hint="--dry-run"
-        )
     from sdp_dagster.cli.materialize import run
 
     overrides = _overrides(target, env, var, maps, backend, mode, warehouse)
-    raise typer.Exit(run(path, overrides, select, layer.value if layer else None, full_refresh, json))
+    raise typer.Exit(run(path, overrides, select, layer.value if layer else None, full_refresh, dry_run, json))
+
+
+@app.command()
+def deploy(
+    path: ProjectPath = Path(),
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the pipelines, without a workspace.")] = False,
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Create or update the Lakeflow pipelines."""
+    from sdp_dagster.cli.deploy import run
+
+    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), dry_run, json))
+
+
+@app.command()
+def fetch(
+    path: ProjectPath = Path(),
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Copy side files under /Volumes and /Workspace to this machine."""
+    from sdp_dagster.cli.fetch import run
+
+    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), json))
 
 
 @app.command()

@@ -9,11 +9,19 @@ from sdp_runtime.result import TableResult
 
 
 def run(
-    path: Path, overrides: Overrides, select: str | None, layer: str | None, full_refresh: bool, as_json: bool
+    path: Path,
+    overrides: Overrides,
+    select: str | None,
+    layer: str | None,
+    full_refresh: bool,
+    dry_run: bool,
+    as_json: bool,
 ) -> int:
     registry = read_project(path, overrides)
     output.print_diagnostics(output.console(stderr=True), registry.diagnostics)
     success, results = False, list[TableResult]()
+    if dry_run and registry.project.backend == "spark":
+        raise typer.BadParameter("It is not supported on Spark yet.", param_hint="--dry-run")
     if registry.valid:
         # Imported late, so that an invalid project is reported at once.
         from sdp_dagster.assets.launch import Launch, SelectionError
@@ -25,7 +33,7 @@ def run(
             raise typer.BadParameter(str(error), param_hint="--select" if select is not None else "--layer") from None
         out = output.console(stderr=as_json)
         with output.stdout_reserved(as_json), progress(out, len(launch.names)) as observer:
-            success, results = launch.run(full_refresh, observer)
+            success, results = (launch.dry_run if dry_run else launch.run)(full_refresh, observer)
         if not as_json:
             print_summary(out, registry, results)
     if as_json:
@@ -44,10 +52,14 @@ def _as_json(registry: Registry, result: TableResult) -> dict[str, object]:
     return {
         "name": result.name,
         "status": result.status,
-        "rows_written": result.counts.get("rows_written", 0),
+        "rows_written": result.counts.get("rows_written", None if result.update else 0),
         "error": result.error,
         "checks": [
-            {"name": name, "passed": count and count.failed == 0, "failed_rows": count and count.failed}
+            {
+                "name": name,
+                "passed": count and count.failed == 0,
+                "failed_rows": count.failed if count and count.exact else None,
+            }
             for name, count in counts.items()
         ],
         "notes": result.notes,

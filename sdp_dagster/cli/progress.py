@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Live
+from rich.progress import SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from sdp_dagster.assets.step import Observer
+from sdp_dagster.backends.base import Progress
 from sdp_dagster.cli import output
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.result import TableResult
@@ -17,8 +18,8 @@ _COLOURS = {"updated": "green", "unchanged": "dim", "failed": "bold red", "skipp
 _COUNTS = {"read": "rows_read", "written": "rows_written", "dropped": "rows_dropped", "quarantined": "rows_quarantined"}
 
 
-class _Lines(Observer):
-    def __init__(self, out: Console, total: int, live: Progress) -> None:
+class _Lines(Progress):
+    def __init__(self, out: Console, total: int, live: Live) -> None:
         self._out = out
         self._total = total
         self._done = 0
@@ -28,22 +29,25 @@ class _Lines(Observer):
     def started(self, name: str) -> None:
         self._running[name] = self._live.add_task(name, total=None)
 
+    def log(self, message: str) -> None:
+        self._out.print(message, style="dim", soft_wrap=True)
+
     def finished(self, result: TableResult) -> None:
         if result.name in self._running:
             self._live.remove_task(self._running.pop(result.name))
         self._done += 1
-        rows = output.counted(result.counts.get("rows_written", 0), "row")
+        written = result.counts.get("rows_written") if result.status == "updated" else None
         status = (result.status, _COLOURS[result.status])
         line = Text.assemble(f"[{self._done}/{self._total}] {result.name} ", status)
-        self._out.print(line + (f", {rows}" if result.status == "updated" else ""), soft_wrap=True)
+        self._out.print(line + ("" if written is None else f", {output.counted(written, 'row')}"), soft_wrap=True)
         for note in result.notes:
             self._out.print(f"  note: {note}", style="yellow", soft_wrap=True)
 
 
 @contextmanager
-def progress(out: Console, total: int) -> Iterator[Observer]:
+def progress(out: Console, total: int) -> Iterator[Progress]:
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-    live = Progress(*columns, console=out, transient=True, disable=not out.is_terminal)
+    live = Live(*columns, console=out, transient=True, disable=not out.is_terminal)
     with live:
         yield _Lines(out, total, live)
 
@@ -61,7 +65,7 @@ def print_summary(out: Console, registry: Registry, results: list[TableResult]) 
             bad = Text("FAILED", "bold red") if rule.action == "fail" else Text("warning", "yellow")
             verdict = Text("unknown", "dim") if count is None else bad if count.failed else Text("passed", "green")
             action = rule.action.removesuffix("_copy")
-            checks.add_row(result.name, rule.check, action, verdict, str(count.failed) if count else "")
+            checks.add_row(result.name, rule.check, action, verdict, str(count.failed) if count and count.exact else "")
         if result.error:
             errors[result.status, result.error].append(result.name)
     for grid in (tables, checks):

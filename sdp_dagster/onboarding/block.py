@@ -1,6 +1,7 @@
 """Typed access to a map in a file. A bad value is reported and reads as absent."""
 
 import ast
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from sdp_dagster.onboarding import sql
 from sdp_dagster.onboarding.diagnostics import Code, Severity, closest, quoted
 from sdp_dagster.onboarding.document import Node
-from sdp_dagster.onboarding.paths import is_remote
+from sdp_dagster.onboarding.paths import fetchable, is_remote
 from sdp_dagster.onboarding.placeholders import STUB, fill
 from sdp_dagster.onboarding.scope import Scope
 from sdp_runtime.spec import Location, StoragePath
@@ -171,7 +172,10 @@ class Block:
         return self.scope.project.paths.resolve(text, Path(self.origin.file).parent) if text else None
 
     def side_file(self, name: str) -> Path | None:
-        path = self.path(name)
+        text, project = self.text(name), self.scope.project
+        path = project.side_paths.resolve(text, Path(self.origin.file).parent) if text else None
+        if path and (remote := fetchable(path.resolved)) and not os.path.exists(path.resolved):
+            return self._fetched(name, remote)
         if path and is_remote(path.resolved):
             self.error(
                 "missing-file",
@@ -202,6 +206,17 @@ class Block:
             self.error("conflicting-settings", database, message, "Give the catalog in one field only.")
             return None
         return ".".join(parts)
+
+    def _fetched(self, name: str, remote: str) -> Path | None:
+        project = self.scope.project
+        copy = project.remote_side_files[remote] = project.folder / ".sdp" / "fetched" / remote.lstrip("/")
+        if not os.path.exists(copy):
+            fix = "Run `sdp-dagster fetch`, or point it at a local copy with `paths` in sdp.yml or --map FROM=TO."
+            self.error("missing-file", name, f"{remote} is not on this machine.", fix)
+            return None
+        message = "Side files of the workspace are read from their copies in .sdp/fetched."
+        self.scope.diagnostics.note("fetched-copy", self.at(name), message, "Run `sdp-dagster fetch` to renew them.")
+        return copy
 
     def _child(self, name: str, node: Node) -> "Block | None":
         if isinstance(node.value, dict):

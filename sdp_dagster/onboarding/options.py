@@ -1,11 +1,13 @@
 """Reader options and table properties: known names, valid values, and what only Databricks does."""
 
 import codecs
+import re
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
 from sdp_dagster.onboarding.block import Block, as_flag
 from sdp_dagster.onboarding.diagnostics import closest, quoted
+from sdp_runtime.spec import Secret
 from sdp_runtime.spec.files import EVOLUTION_MODES, byte_count, moment
 from sdp_runtime.spec.properties import DELTA_PROPERTIES, applies_locally
 
@@ -224,6 +226,18 @@ def reader_options(block: Block | None, source_format: str) -> dict[str, str]:
         else:
             checked[key] = value
     return checked
+
+
+def secret_references(block: Block | None, options: dict[str, str]) -> dict[str, Secret]:
+    """The file options whose value is `{{secrets/scope/key}}`."""
+    secrets = {}
+    for key, value in options.items():
+        if block and (match := re.fullmatch(r"\{\{secrets/([^/]+)/([^/]+)\}\}", value)):
+            secrets[key] = Secret(match[1], match[2])
+            if key.lower() not in _LOWER_DATABRICKS:
+                message = f'"{key}" cannot be a secret reference. Only the options for file notifications can.'
+                block.error("bad-value", key, message, "Set it in `spark_conf`, or in a pipeline's `configuration`.")
+    return secrets
 
 
 def _checked_value(block: Block, key: str, value: str) -> str | None:

@@ -1,6 +1,7 @@
 """Where a path in an onboarding file leads on this machine."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,16 @@ _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
 def is_remote(path: str) -> bool:
     return bool(_SCHEME.match(path))
+
+
+def is_on_databricks(path: str) -> bool:
+    return is_remote(path) or path.startswith(("/Volumes/", "/Workspace/", "/mnt/", "/databricks-datasets/"))
+
+
+def fetchable(path: str) -> str | None:
+    """The path by which the workspace serves a file, if it does."""
+    plain = posixpath.normpath(path.removeprefix("dbfs:"))
+    return plain if plain.startswith(("/Volumes/", "/Workspace/")) else None
 
 
 def anchored(path: str, base: Path) -> str:

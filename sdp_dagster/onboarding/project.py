@@ -1,17 +1,21 @@
 """Finds a project's files, and settles its target from `sdp.yml` and the flags."""
 
 import glob
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted, shown_file
-from sdp_dagster.onboarding.paths import PathRewriter, anchored, is_remote
+from sdp_dagster.onboarding.names import dagster_name
+from sdp_dagster.onboarding.paths import PathRewriter, anchored, is_on_databricks, is_remote
 from sdp_dagster.onboarding.placeholders import RENAMED, STUB, fill, with_derived
 from sdp_dagster.onboarding.settings import Backend, SettingsFile, Target
 from sdp_dagster.onboarding.text import read_text
 from sdp_runtime.spec import Location, Mode
 
+T = TypeVar("T")
 _SETTINGS_NAMES = ("sdp.yml", "sdp.yaml")
 _SUFFIXES = (".json", ".yml", ".yaml", ".template")
 
@@ -42,17 +46,32 @@ class Project:
         self._home = Location(str(home))
 
         self.target_name, target = self._target()
+        self.target = target
         self.env = overrides.env or target.env or self.target_name
         self.backend = overrides.backend or target.backend
         self.external_writes = target.external_writes
         self._mode = target.pipeline_mode
         self.variables = self._variables(target)
-        self.spark_conf = {key: self._filled(text, "spark_conf", key) for key, text in target.spark_conf.items()}
+        self.spark_conf = {key: self.filled(text, "spark_conf", key) for key, text in target.spark_conf.items()}
         rewrites = {
-            self._filled(prefix, "paths", prefix): anchored(self._filled(to, "paths", prefix), self.folder)
+            self.filled(prefix, "paths", prefix): anchored(self.filled(to, "paths", prefix), self.folder)
             for prefix, to in target.paths.items()
         }
-        self.paths = PathRewriter(rewrites | {k: anchored(v, Path.cwd()) for k, v in overrides.paths.items()})
+        rewrites |= {k: anchored(v, Path.cwd()) for k, v in overrides.paths.items()}
+        self.side_paths = self.paths = PathRewriter(rewrites)
+        if self.backend == "databricks":
+            # A rewrite to a local folder is for side files. Databricks reads data where it lies.
+            self.paths = PathRewriter({k: v for k, v in rewrites.items() if is_on_databricks(v)})
+        # Side files that only the workspace has, and where `fetch` keeps them.
+        self.remote_side_files: dict[str, Path] = {}
+        self.catalog = (
+            self._checked("catalog", r"[A-Za-z_]\w*", "letters, digits and underscores") or ""
+        ).lower() or None
+        self.host = self._checked("host", r"\S+", "the workspace's address")
+        self.profile = self._checked("profile", r".+", "a profile's name")
+        self.workspace_folder = self._checked("workspace_folder", r"~?/.+", "a path such as /Workspace/Shared/sdp")
+        prefix = self._checked("pipeline_prefix", r"[\w. -]+", "letters, digits, spaces and . _ -")
+        self.pipeline_prefix = prefix or f"sdp-{dagster_name(self.target_name)}"
         self.warehouse = self._warehouse(target)
         self.files = [path] if self.single_file else self._files()
 
@@ -87,12 +106,40 @@ class Project:
             self._diagnostics.warning("old-spelling", at, f'"{old}" is an old name.', f'Write "{RENAMED[old]}".')
         return with_derived(variables)
 
-    def _filled(self, text: str, *keys: str) -> str:
+    def target_at(self, *keys: str) -> Location:
+        return self.settings_file.at("targets", self.target_name, *keys) if self.settings_file.path else self._home
+
+    def filled(self, text: str, *keys: str) -> str:
+        """A setting of the target, with its variables."""
+        return self.filled_at(text, self.target_at(*keys))
+
+    def filled_at(self, value: T, at: Location) -> T:
+        filled: Any = value
+        if isinstance(value, dict):
+            filled = {key: self.filled_at(item, at) for key, item in value.items()}
+        elif isinstance(value, list):
+            filled = [self.filled_at(item, at) for item in value]
+        elif isinstance(value, str):
+            filled = self._filled_text(value, at)
+        return cast(T, filled)
+
+    def _checked(self, name: str, pattern: str, wanted: str) -> str | None:
+        """A setting of a Databricks target, which can be judged only once it is filled in."""
+        written, before = getattr(self.target, name), len(self._diagnostics)
+        if not written:
+            return None
+        text = self.filled(written, name)
+        if len(self._diagnostics) == before and not re.fullmatch(pattern, text, re.ASCII):
+            message = f'"{name}" cannot be {quoted(text)}.'
+            self._diagnostics.error("bad-value", self.target_at(name), message, f"Write {wanted}.")
+        return text
+
+    def _filled_text(self, text: str, at: Location) -> str:
         filled, unfilled = fill(text, self.variables)
         if left := next(iter(unfilled), None) or STUB.search(filled):
             self._diagnostics.error(
                 "placeholder",
-                self.settings_file.at("targets", self.target_name, *keys),
+                at,
                 f"{left[0]} is not filled in.",
                 f"Pass --var {left[1]}=VALUE, or add it to `variables`." if unfilled else "Put in your value.",
             )
@@ -101,12 +148,12 @@ class Project:
     def _warehouse(self, target: Target) -> Path:
         flag = self._overrides.warehouse
         place = (
-            anchored(flag, Path.cwd()) if flag else anchored(self._filled(target.warehouse, "warehouse"), self.folder)
+            anchored(flag, Path.cwd()) if flag else anchored(self.filled(target.warehouse, "warehouse"), self.folder)
         )
         if is_remote(place):
             self._diagnostics.error(
                 "not-supported",
-                self._home if flag else self.settings_file.at("targets", self.target_name, "warehouse"),
+                self._home if flag else self.target_at("warehouse"),
                 f"A warehouse on object storage ({place}) is not supported yet.",
                 "Use a local folder.",
             )

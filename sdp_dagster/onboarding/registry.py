@@ -11,6 +11,8 @@ from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.columns import ColumnChecker
 from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
 from sdp_dagster.onboarding.document import Node, read_document
+from sdp_dagster.onboarding.lakeflow import LakeflowPipeline, lakeflow_pipelines
+from sdp_dagster.onboarding.lakeflow_checks import check_lakeflow
 from sdp_dagster.onboarding.names import check_collisions
 from sdp_dagster.onboarding.project import Overrides, Project
 from sdp_dagster.onboarding.rows import read_row
@@ -31,6 +33,8 @@ class Registry:
     diagnostics: tuple[Diagnostic, ...]
     pipelines: tuple[Pipeline, ...] = field(repr=False)
     project: Project = field(repr=False, compare=False)
+    # Only on a Databricks target.
+    lakeflow: tuple[LakeflowPipeline, ...] = field(default=(), repr=False)
 
     @property
     def valid(self) -> bool:
@@ -98,7 +102,9 @@ def read_project(path: Path, overrides: Overrides) -> Registry:
         graph.check_size(pipeline, diagnostics)
     if documents and None not in documents and not project.single_file:
         _check_groups(project, {row.text("data_flow_group") or "" for row in rows}, diagnostics)
-    return Registry(tables, diagnostics.in_order(), pipelines, project)
+    lakeflow = tuple(lakeflow_pipelines(project, pipelines, diagnostics)) if project.backend == "databricks" else ()
+    check_lakeflow(project, lakeflow, diagnostics)
+    return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow)
 
 
 def _row_nodes(file: Path, diagnostics: Diagnostics) -> list[Node] | None:
@@ -142,11 +148,14 @@ def _rows(nodes: list[Node], scope: Scope) -> list[Block]:
 
 
 def _check_groups(project: Project, groups: set[str], diagnostics: Diagnostics) -> None:
-    for name in project.settings.groups.keys() - groups:
+    named = {name: project.settings_file.at("groups", name) for name in project.settings.groups}
+    named |= {name: project.target_at("pipeline_ids", name) for name in project.target.pipeline_ids}
+    named |= {name: project.target_at("observe_only") for name in project.target.observe_only if name != "*"}
+    for name in named.keys() - groups:
         near = closest(name, groups)
         diagnostics.error(
             "unknown-group",
-            project.settings_file.at("groups", name),
+            named[name],
             f"No row has the data_flow_group {quoted(name)}.",
             f'Did you mean "{near}"?' if near else "Remove it from sdp.yml.",
         )

@@ -3,14 +3,16 @@
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
 from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.onboarding.document import Node, read_document
+from sdp_dagster.onboarding.pipeline_settings import PipelineSettings, without_session_settings
+from sdp_dagster.onboarding.setting_types import Listed, Lower, Model
 from sdp_runtime.spec import Location, Mode
 
 Backend = Literal["spark", "databricks"]
@@ -43,38 +45,50 @@ def _owner(text: str) -> str:
 def _spark_conf(conf: dict[str, str]) -> dict[str, str]:
     if not conf.get("spark.master", "local").startswith("local"):
         raise ValueError("a spark.master other than local is not supported yet")
-    if {"spark.sql.ansi.enabled", "spark.sql.session.timeZone"} & conf.keys():
-        raise ValueError("ANSI mode and the time zone are set with `ansi` and `timezone`")
-    return conf
+    return without_session_settings(conf)
 
 
-_Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+def _all_or_some(value: Any) -> Any:
+    return {"true": ["*"], "false": []}.get(value.strip().lower(), [value]) if isinstance(value, str) else value
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+_PipelineIds = Annotated[
+    dict[Literal["bronze", "silver", "combined"], str],
+    BeforeValidator(lambda value: {"combined": value} if isinstance(value, str) else value),
+]
 
 
-class Target(_Model):
+class Target(Model):
     env: str | None = None
-    backend: Annotated[Backend, _Lower] = "spark"
+    backend: Annotated[Backend, Lower] = "spark"
     warehouse: str = ".sdp/warehouse"
     paths: dict[str, str] = {}
     variables: dict[str, str] = {}
-    pipeline_mode: Annotated[Mode, _Lower] = "split"
+    pipeline_mode: Annotated[Mode, Lower] = "split"
     external_writes: bool = False
     spark_conf: Annotated[dict[str, str], AfterValidator(_spark_conf)] = {}
+    catalog: str | None = None
+    host: str | None = None
+    profile: str | None = None
+    workspace_folder: str | None = None
+    pipeline_prefix: str | None = None
+    pipeline: PipelineSettings = PipelineSettings()
+    pipeline_ids: dict[str, _PipelineIds] = {}
+    # Group names, or `*`.
+    observe_only: Annotated[list[str], BeforeValidator(_all_or_some)] = []
+    timeout_minutes: float = Field(default=360, gt=0)
+    poll_seconds: float = Field(default=5, gt=0, le=600)
 
 
-class Group(_Model):
-    pipeline_mode: Annotated[Mode | None, _Lower] = None
+class Group(Model):
+    pipeline_mode: Annotated[Mode | None, Lower] = None
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
-    owners: Annotated[list[Annotated[str, AfterValidator(_owner)]], _Listed] = []
+    owners: Annotated[list[Annotated[str, AfterValidator(_owner)]], Listed] = []
+    pipeline: PipelineSettings = PipelineSettings()
 
 
-class Settings(_Model):
-    onboarding: Annotated[list[str], _Listed] = []
+class Settings(Model):
+    onboarding: Annotated[list[str], Listed] = []
     default_target: str | None = None
     variables: dict[str, str] = {}
     sdp_meta_schema: str | None = None
@@ -116,19 +130,32 @@ class SettingsFile:
                 # Go on without the bad settings, so that the other files are checked too.
                 for error in invalid.errors():
                     self._report(error["loc"], error["type"], error["msg"])
-                    _remove(data, error["loc"])
+                _remove(data, invalid.errors()[0]["loc"])
 
     def _report(self, keys: tuple[str | int, ...], kind: str, message: str) -> None:
-        name = quoted(".".join(map(str, keys)))
+        name = quoted(".".join(str(key) for key in keys if key != "[key]"))
         if kind == "extra_forbidden":
-            model = Settings if len(keys) == 1 else get_args(Settings.model_fields[str(keys[0])].annotation)[1]
+            model = _model_at(keys[:-1])
             near = closest(str(keys[-1]), model.model_fields)
             fix = f'Rename it to "{near}".' if near else f"The settings here are: {', '.join(model.model_fields)}."
             self._diagnostics.error("unknown-field", self.at(*keys), f"{name} is not a setting.", fix)
         else:
             cause = "it should be a map" if kind == "model_type" else message.removeprefix("Value error, ")
-            cause = cause.replace("Input should", "it should")
+            cause = "it is missing" if kind == "missing" else cause.replace("Input should", "it should")
             self._diagnostics.error("bad-value", self.at(*keys), f"{name} is not valid: {cause}.", "Correct it.")
+
+
+def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
+    model: type[BaseModel] = Settings
+    rest = [key for key in keys if isinstance(key, str)]
+    while rest:
+        kind: Any = model.model_fields[rest.pop(0)].annotation
+        if get_origin(kind) is dict:
+            rest.pop(0)
+        while get_args(kind):
+            kind = next(argument for argument in reversed(get_args(kind)) if argument is not type(None))
+        model = kind
+    return model
 
 
 def _without_nulls(value: Any, named: bool = False) -> Any:
@@ -143,7 +170,7 @@ def _without_nulls(value: Any, named: bool = False) -> Any:
 
 
 def _remove(data: dict[str, Any], keys: tuple[str | int, ...]) -> None:
-    names = [key for key in keys if isinstance(key, str)]
-    while len(names) > 1 and isinstance(data.get(names[0]), dict):
-        data = data[names.pop(0)]
-    data.pop(names[0], None)
+    name, *rest = (str(key) for key in keys)
+    while rest and isinstance(data.get(name), dict) and rest[0] in data[name]:
+        data, name = data[name], rest.pop(0)
+    data.pop(name, None)

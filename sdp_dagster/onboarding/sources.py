@@ -6,7 +6,7 @@ from pathlib import Path
 from sdp_dagster.onboarding import fields, kafka
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.ddl import DdlError, parse_hints, parse_schema
-from sdp_dagster.onboarding.options import reader_options
+from sdp_dagster.onboarding.options import reader_options, secret_references
 from sdp_dagster.onboarding.text import read_text
 from sdp_runtime.spec import FileMetadata, Location, Schema, Source
 from sdp_runtime.spec.files import evolution_mode
@@ -34,6 +34,8 @@ def read_source(owner: Block, options_field: str, default_format: str | None = N
     options = reader_options(owner.block(options_field), source_format)
     source = Source(source_format, options=options, origin=owner.at("source_format"))
     if source_format == "cloudFiles":
+        secrets = secret_references(owner.block(options_field), options)
+        source = replace(source, options={k: v for k, v in options.items() if k not in secrets}, secrets=secrets)
         return _files(source, details, owner, options_field)
     if source_format == "delta":
         return _delta(source, details)

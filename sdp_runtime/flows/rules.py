@@ -52,7 +52,10 @@ class Rules:
         return judged.where(self.is_kept()).drop(*self._verdicts.values())
 
     def quarantined(self, judged: DataFrame) -> DataFrame:
-        rows = judged.where(self.is_quarantined())
+        return self.with_errors(judged.where(self.is_quarantined()))
+
+    def with_errors(self, rows: DataFrame) -> DataFrame:
+        """Takes judged rows, and lists in `_errors` the broken rules that move a row."""
         errors = [
             F.when(
                 self.verdict(rule), F.struct(F.lit(rule.name).alias("name"), F.lit(rule.condition).alias("expression"))

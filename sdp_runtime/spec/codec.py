@@ -1,7 +1,7 @@
 """Dataclasses to JSON values and back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import Field, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -21,6 +21,10 @@ def encode(value: Any, keep: Callable[[Field[Any], Any], bool] = lambda *_: True
     if isinstance(value, tuple | list):
         return [encode(item, keep) for item in value]
     return value
+
+
+def default_of(member: Field[Any]) -> Any:
+    return member.default if member.default_factory is MISSING else member.default_factory()
 
 
 def decode(kind: type[T], data: Any) -> T:

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import MISSING, Field, replace
+from dataclasses import Field, replace
 from typing import Any
 
-from sdp_runtime.spec.codec import encode
+from sdp_runtime.spec.codec import default_of, encode
 from sdp_runtime.spec.model import Table
 
 
@@ -28,5 +28,4 @@ def code_version(table: Table) -> str:
 
 
 def _is_set(field: Field[Any], value: Any) -> bool:
-    default = field.default if field.default_factory is MISSING else field.default_factory()
-    return field.compare and value != default
+    return field.compare and value != default_of(field)

@@ -1,10 +1,11 @@
 """Runs the engine in this process."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 
 from filelock import FileLock
 from pyspark.sql import SparkSession
 
+from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.session import spark_session
 from sdp_dagster.backends.spark.sizing import settings_for
 from sdp_dagster.onboarding.registry import Registry
@@ -19,6 +20,8 @@ from sdp_runtime.spec import Pipeline, Table
 
 
 class SparkBackend:
+    keeps_records = True
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._project = registry.project
@@ -32,11 +35,14 @@ class SparkBackend:
             StateStore(self._warehouse, owner).request_refresh(run_id)
 
     def run(
-        self, pipeline: Pipeline, selection: Collection[str], on_start: Callable[[str], None]
-    ) -> Iterator[TableResult]:
+        self, pipeline: Pipeline, selection: Collection[str], progress: Progress
+    ) -> Generator[TableResult, None, None]:
         self._warehouse.prepare()
         context = Context(self._warehouse, self._tables, self._spark, self._lock, self._project.external_writes)
-        return run_pipeline(context, pipeline, selection, on_start)
+        yield from run_pipeline(context, pipeline, selection, progress.started)
+
+    def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
+        raise EngineError("A dry run on Spark is not supported yet.", "`validate` checks a project offline.")
 
     def applied_tables(self) -> Collection[Table]:
         self._warehouse.check_format()

@@ -1,0 +1,37 @@
+"""When a full refresh is refused."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.backends.base import Backend
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.spec.reset import reset_together
+
+
+def check_full_refresh(registry: Registry, graph: AssetGraph, backend: Backend, selected: Collection[str]) -> None:
+    tables = registry.tables
+    needed = reset_together(tables, selected)
+    if protected := [table.name for table in needed if not table.resettable]:
+        raise EngineError(
+            f"The full refresh is refused: it would reset {', '.join(protected)}, where "
+            "`pipelines.reset.allowed` is false. Select other tables, or remove the property."
+        )
+    names = {table.name for table in needed}
+    # One onboarding file does not show what other files stream from it.
+    for other in backend.applied_tables() if registry.project.single_file else ():
+        elsewhere = Path(other.origin.file).is_file() and Path(other.origin.file) not in registry.project.files
+        if elsewhere and other.name not in tables and names.intersection(other.upstream):
+            raise EngineError(
+                f"The full refresh is refused: the selected tables feed {other.name} ({other.origin}), "
+                "which must start over too. Run it on the whole project."
+            )
+    owners = {tables[name].owner for name in selected}
+    if missing := [table.name for table in needed if table.owner not in owners]:
+        keys = (graph.keys[t.name].to_user_string() for t in needed if not t.quarantine_of)
+        selection = " or ".join(f'key:"{key}"' for key in keys)
+        raise EngineError(
+            f"The full refresh is refused: the selected tables feed {', '.join(missing)}, which must "
+            f"start over too. Select: {selection}"
+        )

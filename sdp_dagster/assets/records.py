@@ -1,0 +1,76 @@
+"""What Dagster's instance is told about a table, and what it remembers for a backend that does not."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from sdp_runtime.result import RuleCount, TableResult
+from sdp_runtime.spec import Table, spec_hash
+
+if TYPE_CHECKING:
+    from sdp_dagster.backends.databricks.outside import Claim
+
+DATA_VERSION = "dagster/data_version"
+_RECORDED = "recorded"
+
+
+def metadata(table: Table, result: TableResult) -> dict[str, Any]:
+    facts, update = result.facts, result.update
+    columns = facts.columns if facts else update.columns if update else ()
+    found: dict[str, Any] = {
+        "status": result.status,
+        **result.counts,
+        "spec_hash": update.spec_hash if update else spec_hash(table),
+        "dagster/column_schema": dg.TableSchema([dg.TableColumn(c.name, c.type) for c in columns]) if columns else None,
+        "notes": "\n".join(result.notes) or None,
+    }
+    if facts:
+        found |= {"dagster/row_count": facts.total_rows, "dagster/uri": facts.location, "delta_version": facts.version}
+    if update:
+        found |= {"update_id": update.id, "update": dg.MetadataValue.url(update.url)}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+class Records:
+    def __init__(self, instance: dg.DagsterInstance) -> None:
+        self._instance = instance
+
+    def data_version(self, key: dg.AssetKey, result: TableResult) -> str:
+        if result.update is None:
+            return f"{result.facts.delta_id}:{result.facts.version}" if result.facts else "waiting"
+        last = self._instance.get_latest_materialization_event(key) if result.status == "unchanged" else None
+        tags = last.asset_materialization.tags if last and last.asset_materialization else None
+        return (tags or {}).get(DATA_VERSION, result.update.id)
+
+    def last_counts(self, key: dg.AssetKey, table: Table, has_run: bool) -> dict[str, RuleCount]:
+        """`has_run` says that the table has just got past any fail rule that was broken."""
+        rules = {dg.AssetCheckKey(key, rule.check): rule for rule in table.checks}
+        summaries = self._instance.event_log_storage.get_asset_check_summary_records(list(rules))
+        counts = {}
+        for check, rule in rules.items():
+            record = summaries[check].last_completed_check_execution_record
+            evaluation = record.evaluation if record else None
+            values: Mapping[str, Any] = {k: v.value for k, v in evaluation.metadata.items()} if evaluation else {}
+            if values.get("rule") == rule.condition and "counted_at" in values:
+                passed, failed = values.get("passed_rows", 0), values.get("failed_rows", 1)
+                if not (has_run and failed and rule.action == "fail"):
+                    counts[rule.check] = RuleCount(passed, failed, values["counted_at"], "failed_rows" in values)
+        return counts
+
+    def claim(self, update_id: str, run_id: str | None) -> None:
+        """Keeps the sensor from recording an update too. None says that the run has finished doing so."""
+        self._instance.daemon_cursor_storage.set_cursor_values({_claim_key(update_id): run_id or _RECORDED})
+
+    def claim_on(self, update_id: str) -> "Claim":
+        key = _claim_key(update_id)
+        holder = self._instance.daemon_cursor_storage.get_cursor_values({key}).get(key)
+        if holder == _RECORDED:
+            return "recorded"
+        # A run that was killed leaves its update to the sensor.
+        run = self._instance.get_run_by_id(holder) if holder else None
+        return "following" if run and not run.is_finished else None
+
+
+def _claim_key(update_id: str) -> str:
+    return f"sdp-dagster/update/{update_id}"

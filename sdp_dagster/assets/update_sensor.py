@@ -1,0 +1,99 @@
+"""The sensor that records Lakeflow updates started outside Dagster."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from sdp_dagster.assets import records
+from sdp_dagster.assets.checks import check_evaluation
+from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.result import RuleCount, TableResult
+
+if TYPE_CHECKING:
+    from dagster_databricks import DatabricksClientResource
+
+Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+# Dagster ends a tick after 60 seconds.
+_TICK_SECONDS = 35
+
+
+def update_sensor(
+    registry: Registry, graph: AssetGraph, databricks: "DatabricksClientResource | None", prefix: str
+) -> dg.SensorDefinition:
+    observes = any(pipeline.observe_only for pipeline in registry.lakeflow)
+
+    @dg.sensor(
+        name=f"{prefix}lakeflow_updates",
+        description="Records the tables and checks of updates that were started outside Dagster.",
+        minimum_interval_seconds=60,
+        default_status=dg.DefaultSensorStatus.RUNNING if observes else dg.DefaultSensorStatus.STOPPED,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        from sdp_dagster.backends.databricks.connection import connect
+        from sdp_dagster.backends.databricks.directory import Directory
+        from sdp_dagster.backends.databricks.outside import Position, outside_results
+
+        stored = json.loads(context.cursor or "{}")
+        positions = {id: Position(**position) for id, position in stored.get("pipelines", {}).items()}
+        workspace = connect(registry.project, databricks)
+        directory, recorder = Directory(registry, workspace), _Recorder(registry, graph, context.instance)
+        events: list[Event] = []
+        problems = []
+        deadline, turn, pipelines = time.monotonic() + _TICK_SECONDS, stored.get("turn", 0), registry.lakeflow
+        for _ in pipelines:
+            if time.monotonic() > deadline:
+                break
+            wanted, turn = pipelines[turn % len(pipelines)], (turn + 1) % len(pipelines)
+            try:
+                if id := directory.id_of(wanted):
+                    position = positions.setdefault(id, Position())
+                    for results in outside_results(
+                        workspace, directory, wanted, id, position, recorder.records.claim_on
+                    ):
+                        events += [event for result in results for event in recorder.events(result)]
+                elif wanted.observe_only:
+                    problems.append(f"The group {wanted.group} has no pipeline to watch. Name it under `pipeline_ids`.")
+            except EngineError as error:
+                # One pipeline must not hide the others.
+                problems.append(f"{wanted.name}: {error}")
+        for problem in problems:
+            context.log.error(problem)
+        if problems and len(problems) == len(pipelines) and not events:
+            raise dg.Failure("\n".join(problems))
+        cursor = {"turn": turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
+        reason = None if events else " ".join(problems) or "No update has finished outside Dagster."
+        return dg.SensorResult(asset_events=events, cursor=json.dumps(cursor), skip_reason=reason)
+
+    return sensor
+
+
+class _Recorder:
+    """The instance does not have this tick's events yet, so their versions and counts are kept here."""
+
+    def __init__(self, registry: Registry, graph: AssetGraph, instance: dg.DagsterInstance) -> None:
+        self._registry = registry
+        self._graph = graph
+        self.records = records.Records(instance)
+        self._versions: dict[str, str] = {}
+        self._counts: dict[str, dict[str, RuleCount]] = {}
+
+    def events(self, result: TableResult) -> Iterator[Event]:
+        table, key = self._registry.tables[result.name], self._graph.keys[result.name]
+        if result.ok:
+            if result.status == "updated" or table.name not in self._versions:
+                self._versions[table.name] = self.records.data_version(key, result)
+            tags = {records.DATA_VERSION: self._versions[table.name]}
+            yield dg.AssetMaterialization(key, metadata=records.metadata(table, result), tags=tags)
+            if result.status == "unchanged" and not result.checks:
+                earlier = self.records.last_counts(key, table, has_run=True) | self._counts.get(table.name, {})
+                result = replace(result, checks=earlier)
+            self._counts[table.name] = dict(result.checks)
+        else:
+            yield dg.AssetObservation(key, metadata={"status": result.status, "error": result.error})
+        yield from (check_evaluation(key, r, result.checks[r.check]) for r in table.checks if r.check in result.checks)

@@ -1,0 +1,197 @@
+"""Runs a group as Lakeflow pipelines: deploys what is out of date, then refreshes the selected tables."""
+
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+
+from dagster_databricks import DatabricksClientResource
+
+from sdp_dagster.backends.base import Progress
+from sdp_dagster.backends.databricks.connection import connect
+from sdp_dagster.backends.databricks.deployer import Deployed, Deployer
+from sdp_dagster.backends.databricks.directory import Directory
+from sdp_dagster.backends.databricks.history import History
+from sdp_dagster.backends.databricks.ownership import instructions
+from sdp_dagster.backends.databricks.pipeline_spec import is_pending
+from sdp_dagster.backends.databricks.refresh import refresh, request_for
+from sdp_dagster.backends.databricks.updates import Clock, UpdateChain
+from sdp_dagster.backends.databricks.workspace import Workspace
+from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.result import RuleCount, TableResult
+from sdp_runtime.spec import Pipeline, Table
+
+# A pipeline, and the selected tables in it.
+_Work = list[tuple[LakeflowPipeline, list[Dataset]]]
+
+
+class DatabricksBackend:
+    keeps_records = False
+
+    def __init__(self, registry: Registry, resource: DatabricksClientResource | None) -> None:
+        self._registry = registry
+        self._project = registry.project
+        self._resource = resource
+        self._resetting: set[str] = set()
+        self._histories: dict[str, History] = {}
+
+    def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
+        self._resetting = {self._dataset(self._registry.tables[name]).owner for name in names}
+
+    def applied_tables(self) -> Collection[Table]:
+        # Deployed specs do not say which file they came from, which is all that this is asked for.
+        return ()
+
+    def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
+        dataset = self._dataset(table)
+        wanted = next(p for p in self._registry.lakeflow if p.group == table.group and p.layer in (None, table.layer))
+        if wanted.name not in self._histories and (id := self._directory.id_of(wanted)):
+            self._histories[wanted.name] = History(self._workspace, self._directory, wanted, id)
+        return self._histories[wanted.name].last_counts(dataset.name) if wanted.name in self._histories else {}
+
+    def run(
+        self, pipeline: Pipeline, selection: Collection[str], progress: Progress
+    ) -> Generator[TableResult, None, None]:
+        work = self._work(pipeline, selection)
+        clock = self._clock()
+        deployed = {wanted.name: self._deploy(wanted, progress) for wanted, _ in work}
+        self._refuse_moves(work, deployed)
+        left = {dataset.name: (wanted, dataset) for wanted, datasets in work for dataset in datasets}
+        unbuilt: set[str] = set()
+        while left:
+            wanted, wave = _next_wave(left)
+            ready = []
+            for dataset in wave:
+                del left[dataset.name]
+                if result := self._obstacle(dataset, deployed[wanted.name], unbuilt):
+                    unbuilt.add(dataset.name)
+                    yield result
+                else:
+                    ready.append(dataset)
+            with closing(self._refresh(wanted, deployed[wanted.name], ready, clock, progress)) as results:
+                for result in results:
+                    if not result.ok:
+                        unbuilt.add(self._dataset(self._registry.tables[result.name]).name)
+                    yield result
+
+    def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
+        """Lakeflow validates only deployed code, so each pipeline gets back the code that it had."""
+        clock = self._clock()
+        for wanted, datasets in self._work(pipeline, selection):
+            deployed = self._deploy(wanted, progress)
+            try:
+                self._refuse_moves([(wanted, datasets)], {wanted.name: deployed})
+                chain = UpdateChain(self._workspace, deployed.id, {"validate_only": True}, clock, progress)
+                for _ in chain.follow():
+                    pass
+            finally:
+                self._deployer.restore(deployed)
+            results = History(self._workspace, self._directory, wanted, deployed.id).results(chain.logs)
+            for dataset in datasets:
+                error = None if chain.logs[-1].state == "COMPLETED" else results.failure(dataset.name)
+                yield self._obstacle(dataset, deployed, set()) or self._validated(wanted, dataset, error)
+
+    @cached_property
+    def _workspace(self) -> Workspace:
+        return connect(self._project, self._resource)
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory(self._registry, self._workspace)
+
+    @cached_property
+    def _deployer(self) -> Deployer:
+        return Deployer(self._registry, self._workspace, self._directory)
+
+    def _dataset(self, table: Table) -> Dataset:
+        return Dataset(table, self._project.catalog)
+
+    def _clock(self) -> Clock:
+        return Clock(self._project.target.poll_seconds, self._project.target.timeout_minutes)
+
+    def _work(self, pipeline: Pipeline, selection: Collection[str]) -> _Work:
+        owners = {self._registry.tables[name].owner for name in selection}
+        work = [
+            (wanted, datasets)
+            for wanted in self._registry.lakeflow
+            if wanted.group == pipeline.group and (datasets := [d for d in wanted.datasets if d.table.owner in owners])
+        ]
+        if any(wanted.observe_only for wanted, _ in work):
+            raise EngineError(
+                f"The group {pipeline.group} is `observe_only`, so nothing is deployed or started.",
+                "To hand its pipelines over, take it out of that setting.",
+            )
+        return work
+
+    def _deploy(self, wanted: LakeflowPipeline, progress: Progress) -> Deployed:
+        deployed = self._deployer.deploy(wanted, explicit=False, resetting=self._resetting)
+        if deployed.status != "unchanged":
+            progress.log(f"The pipeline {deployed.spec.get('name')} ({deployed.id}) was {deployed.status}.")
+        for note in deployed.revision.notes:
+            progress.log(note)
+        return deployed
+
+    def _refuse_moves(self, work: _Work, deployed: Mapping[str, Deployed]) -> None:
+        refusals = []
+        for wanted, datasets in work:
+            found = deployed[wanted.name]
+            if {move.table for move in found.moves} & {dataset.name for dataset in datasets}:
+                refusals.append(instructions(found.moves, found.id, released=False))
+        if refusals:
+            raise EngineError("\n".join(refusals))
+
+    def _obstacle(self, dataset: Dataset, deployed: Deployed, unbuilt: set[str]) -> TableResult | None:
+        owner = self._dataset(self._registry.tables[dataset.table.owner])
+        if causes := sorted(unbuilt.intersection(owner.upstream)):
+            return TableResult(dataset.table.name, "skipped", error=f"{', '.join(causes)} did not finish.")
+        reason = deployed.revision.blocked.get(dataset.owner)
+        return TableResult(dataset.table.name, "failed", error=reason) if reason else None
+
+    def _refresh(
+        self,
+        wanted: LakeflowPipeline,
+        deployed: Deployed,
+        datasets: Sequence[Dataset],
+        clock: Clock,
+        progress: Progress,
+    ) -> Generator[TableResult, None, None]:
+        if not datasets:
+            return
+        chain = UpdateChain(self._workspace, deployed.id, request_for(datasets, self._resetting), clock, progress)
+        history = History(self._workspace, self._directory, wanted, deployed.id)
+        pending = {dataset.owner for dataset in datasets if is_pending(deployed.spec, dataset.owner)}
+        with closing(refresh(chain, history, datasets, progress)) as results:
+            for result in results:
+                dataset = self._dataset(self._registry.tables[result.name])
+                if not result.ok:
+                    pending.discard(dataset.owner)
+                remark = deployed.revision.remarks.get(dataset.name)
+                yield replace(result, notes=(*result.notes, remark)) if remark else result
+        if pending:
+            self._deployer.refreshed(deployed.id, pending)
+
+    def _validated(self, wanted: LakeflowPipeline, dataset: Dataset, error: str | None) -> TableResult:
+        own = {d.name for d in wanted.datasets}
+        sources = {parent for d in wanted.datasets for parent in d.upstream} - own
+        planned = {d.name for pipeline in self._registry.lakeflow for d in pipeline.datasets}
+        quoted = (error or "").replace("`", "").lower()
+        unbuilt = [name for name in sources & planned if "table_or_view_not_found" in quoted and f" {name} " in quoted]
+        if unbuilt:
+            note = f"Not validated: its pipeline reads {unbuilt[0]}, which has not been built yet."
+            return TableResult(dataset.table.name, "unchanged", notes=(note,))
+        return TableResult(dataset.table.name, "failed" if error else "unchanged", error=error)
+
+
+def _next_wave(left: Mapping[str, tuple[LakeflowPipeline, Dataset]]) -> tuple[LakeflowPipeline, list[Dataset]]:
+    """The lowest layer with tables that wait for no other pipeline. Bronze may read silver, and so come twice."""
+    for wanted in sorted({w.name: w for w, _ in left.values()}.values(), key=lambda w: w.layer != "bronze"):
+        wave: dict[str, Dataset] = {}
+        for dataset in (d for d in wanted.datasets if d.name in left):
+            if all(n in wave or n not in left for n in {*dataset.upstream, dataset.owner} - {dataset.name}):
+                wave[dataset.name] = dataset
+        if wave:
+            return wanted, list(wave.values())
+    raise AssertionError("the registry has a cycle")

@@ -1,0 +1,201 @@
+"""A result per table, from an update and its successors."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sdp_dagster.backends.databricks.events import UpdateLog, plain
+from sdp_dagster.backends.databricks.outcomes import Names, Outcome, outcomes
+from sdp_dagster.backends.databricks.ownership import statement
+from sdp_dagster.backends.databricks.redaction import violated
+from sdp_runtime.engine.errors import FULL_REFRESH
+from sdp_runtime.lakeflow.dataset import Dataset, rule_name
+from sdp_runtime.result import RuleCount, Status, TableResult, UpdateFacts
+from sdp_runtime.spec import Table, spec_hash
+
+_FIXES = {
+    "EXPECTATION_VIOLATION": "Correct the rule, or the data.",
+    "TABLE_OR_VIEW_NOT_FOUND": "Lakeflow resolves every table of a pipeline, selected or not. Build that source first.",
+    "DELTA_SOURCE_TABLE_IGNORE_CHANGES": f"If its source has had a full refresh, it needs {FULL_REFRESH} too.",
+    "DIFFERENT_DELTA_TABLE_READ_BY_STREAMING_SOURCE": f"Run {FULL_REFRESH}.",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    pipeline_id: str
+    url: str
+    # What the update ran with, by full name. Empty if that is not our code.
+    ran: Mapping[str, Dataset]
+
+
+class Results:
+    """A reading of the logs as they are now."""
+
+    def __init__(self, datasets: Sequence[Dataset], logs: Sequence[UpdateLog], place: Place) -> None:
+        self._wanted = {dataset.name: dataset for dataset in datasets}
+        self._datasets = {**self._wanted, **place.ran}
+        self._names = Names(self._datasets.values())
+        self._logs = logs
+        self._place = place
+        self._outcomes = [outcomes(log, self._names) for log in logs]
+
+    def took_part(self, name: str) -> bool:
+        return any(found.get(name, Outcome()).took_part for found in self._outcomes)
+
+    def is_running(self, name: str) -> bool:
+        return self._outcomes[-1].get(name, Outcome()).has("STARTING", "RUNNING")
+
+    def is_done(self, name: str) -> bool:
+        """While the update goes on."""
+        return self._outcomes[-1].get(name, Outcome()).finished_flows >= len(self._datasets[name].table.flows)
+
+    def failed_early(self, name: str) -> bool:
+        """Whether the update was meant for the table, and failed before any table had finished."""
+        update = self._logs[-1].update
+        chosen = [*update.get("refresh_selection", ()), *update.get("full_refresh_selection", ())]
+        meant = not chosen or name in (self._names.table(plain(n), {}) for n in chosen)
+        return (
+            meant
+            and self._logs[-1].state == "FAILED"
+            and not any(o.finished_flows for o in self._outcomes[-1].values())
+        )
+
+    def failure(self, name: str) -> str:
+        """Why the whole update failed, as this table reports it."""
+        log = self._logs[-1]
+        if log.state == "CANCELED":
+            return "The update was cancelled."
+        culprits = {table: outcome.error for table, outcome in self._outcomes[-1].items() if outcome.error}
+        table = name if name in culprits else next(iter(culprits), None) or self._names.mentioned(log.error())
+        cause = culprits.get(table or "") or log.error() or "It logged no cause."
+        return cause if table == name else f"The whole update failed{f' on {table}' if table else ''}: {cause}"
+
+    def result(self, name: str) -> TableResult:
+        table = self._wanted[name].table
+        status, error = self._verdict(name)
+        if error:
+            checks = self._violations(name, error)
+            return TableResult(table.name, status, checks=checks, error=f"{error}{self._fix(error)} {self._place.url}")
+        seen = self._seen(name)
+        counts = self._counts(name)
+        known = any(outcome.flows for outcome in seen) and not _incomplete(seen)
+        changed = any(counts.get(key) for key in ("rows_written", "rows_deleted")) or self._last_reset(name) is not None
+        ran = self._place.ran.get(name)
+        columns = () if table.cdc else next((o.columns for o in reversed(seen) if o.columns), ())
+        return TableResult(
+            table.name,
+            "updated" if changed or not known else "unchanged",
+            counts,
+            self.checks(name),
+            notes=() if known else ("Lakeflow's event log lacks this table's progress, so its counts are unknown.",),
+            update=UpdateFacts(self._logs[-1].id, self._place.url, spec_hash(ran.table) if ran else None, columns),
+        )
+
+    def checks(self, name: str) -> dict[str, RuleCount]:
+        """For the rules of the files that ran as they are written there."""
+        dataset, checks = self._datasets[name], {}
+        for rule in (rule for rule in self._wanted[name].table.checks if rule in dataset.table.checks):
+            partner = dataset.table.quarantine if dataset.counted_on_quarantine(rule) else dataset.table.name
+            seen, key = self._seen(dataset.qualified(partner)) if partner else [], rule_name(rule)
+            passed, failed = sum(o.passed[key] for o in seen), sum(o.failed[key] for o in seen)
+            if rule.action == "quarantine_copy":
+                passed, failed = failed, passed
+            # A sum that may be too low still proves a failure.
+            if failed or (passed and not _incomplete(seen)):
+                checks[rule.check] = RuleCount(passed, failed, _time(seen), exact=not _incomplete(seen))
+        return checks
+
+    def _verdict(self, name: str) -> tuple[Status, str | None]:
+        log, flows = self._logs[-1], self._datasets[name].table.flows
+        for found in reversed(self._outcomes):
+            outcome = found.get(name, Outcome())
+            if outcome.error:
+                return "failed", outcome.error
+            finished = outcome.finished_flows >= max(1, sum(not flow.once for flow in flows))
+            if finished and not outcome.has("QUEUED", "STARTING", "RUNNING", "STOPPED"):
+                return "updated", None
+            if (
+                outcome.flows
+                and found is self._outcomes[-1]
+                and not outcome.took_part
+                and not all(f.once for f in flows)
+            ):
+                return "failed", "Lakeflow left it out of the update, although it was selected."
+            if log.state == "COMPLETED" and not outcome.has("SKIPPED"):
+                return "updated", None
+            if outcome.has("SKIPPED"):
+                break
+        parents = [parent for parent in self._datasets[name].upstream if self._has_failed(parent)]
+        if parents:
+            return "skipped", f"{', '.join(parents)} did not finish."
+        return "failed", self.failure(name)
+
+    def _has_failed(self, name: str) -> bool:
+        outcome = self._outcomes[-1].get(name, Outcome())
+        return bool(outcome.error) or outcome.has("SKIPPED")
+
+    def _counts(self, name: str) -> dict[str, int]:
+        dataset = self._datasets[name]
+        table, own = dataset.table, self._sums(name)
+        counts = {
+            "rows_written": own.get("num_upserted_rows" if table.cdc else "num_output_rows"),
+            "rows_deleted": own.get("num_deleted_rows"),
+        }
+        if not table.quarantine_of:
+            moved = self._sums(dataset.qualified(table.quarantine)).get("num_output_rows") if table.quarantine else None
+            counts |= _rule_effects(table, counts["rows_written"], own.get("dropped_records"), moved)
+        return {key: count for key, count in counts.items() if count is not None}
+
+    def _sums(self, name: str) -> dict[str, int]:
+        seen, total = self._seen(name), Counter[str]()
+        for flow in (flow for outcome in seen for flow in outcome.flows):
+            total.update(flow.counts)
+        return {} if _incomplete(seen) else dict(total)
+
+    def _seen(self, name: str) -> list[Outcome]:
+        """A retry of a full refresh starts the table's counts again."""
+        return [found[name] for found in self._outcomes[self._last_reset(name) or 0 :] if name in found]
+
+    def _last_reset(self, name: str) -> int | None:
+        for index, update in reversed(list(enumerate(log.update for log in self._logs))):
+            selected = (self._names.table(plain(n), {}) for n in update.get("full_refresh_selection", ()))
+            if update.get("full_refresh") or name in selected:
+                return index
+        return None
+
+    def _violations(self, name: str, error: str) -> dict[str, RuleCount]:
+        names, time = f", {violated(error)}, ", _time(self._seen(name))
+        broken = [r for r in self._wanted[name].table.checks if r.action == "fail" and f", {r.name}, " in names]
+        return {rule.check: RuleCount(0, 1, time, exact=False) for rule in broken}
+
+    def _fix(self, error: str) -> str:
+        owned = re.search(r"([\w`]+\.[\w`]+\.[\w`]+)'? is already managed by pipeline", error)
+        if owned:
+            return f" To move it here, run: {statement(plain(owned[1]), self._place.pipeline_id)}"
+        return next((f" {fix}" for code, fix in _FIXES.items() if code in error), "")
+
+
+def _rule_effects(
+    table: Table, written: int | None, dropped: int | None, quarantined: int | None
+) -> dict[str, int | None]:
+    actions = {rule.action for rule in table.expectations}
+    if written is not None and not actions & {"drop", "quarantine"}:
+        dropped = 0
+    # Lakeflow does not count what a filter or a merge takes in.
+    uncounted = table.cdc or any(flow.where for flow in table.flows)
+    read = None if uncounted or written is None or dropped is None else written + dropped
+    if "quarantine" in actions and not table.cdc:
+        # To Lakeflow, a row that moves is a dropped one.
+        dropped = None if dropped is None or quarantined is None else max(0, dropped - quarantined)
+    return {"rows_read": read, "rows_dropped": dropped, "rows_quarantined": quarantined}
+
+
+def _incomplete(seen: Sequence[Outcome]) -> bool:
+    return any(flow.incomplete for outcome in seen for flow in outcome.flows)
+
+
+def _time(seen: Sequence[Outcome]) -> str:
+    latest = max((flow.time for outcome in seen for flow in outcome.flows), default="")
+    return f"{latest[:19]}+00:00" if latest else ""

@@ -1,0 +1,124 @@
+"""What a pipeline is to be deployed with next, given what it has and what the files say."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version as installed_version
+
+from sdp_dagster.backends.databricks import artifact
+from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
+from sdp_runtime.engine.errors import FULL_REFRESH
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.lakeflow.deployment import FORMAT, Deployment, version
+from sdp_runtime.spec.hashing import digest
+from sdp_runtime.spec.reset import reset_reasons
+
+_REMEMBERED_VERSIONS = 5000
+_GO_BACK = "Update the files, or run `sdp-dagster deploy` to go back."
+
+
+@dataclass
+class Revision:
+    deployment: Deployment
+    # By main table: why it must not run, or what to know when it does.
+    blocked: dict[str, str] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)
+    # Main tables whose new spec is safe only with a full refresh.
+    resets: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def first_deployment(wanted: LakeflowPipeline, prefix: str) -> Deployment:
+    runtime = artifact.content_name(artifact.runtime_files())
+    datasets = tuple(sorted(wanted.datasets, key=lambda dataset: dataset.name))
+    return Deployment(FORMAT, installed_version("sdp-dagster"), runtime, prefix, datasets, wanted.settings)
+
+
+def revise(
+    applied: Deployment | None,
+    wanted: LakeflowPipeline,
+    prefix: str,
+    *,
+    explicit: bool,
+    removes: bool,
+    resetting: Collection[str],
+    left_out: Collection[str],
+) -> Revision:
+    """`explicit` is the `deploy` command, which alone may go back to an earlier version."""
+    fresh = first_deployment(wanted, prefix)
+    applied = applied or replace(fresh, datasets=())
+    stale = set() if explicit else set(applied.superseded)
+    frozen = not explicit and (fresh.runtime in stale or _numbers(applied.release) > _numbers(fresh.release))
+    revision, old = Revision(applied), {dataset.name: dataset for dataset in applied.datasets}
+    chosen = {name: dataset for name, dataset in old.items() if not removes}
+    held: set[str] = set()
+    for owner, unit in _units(wanted).items():
+        changed = [d for d in unit if d.name not in old or version(d) != version(old[d.name])]
+        reasons = [reason for d in changed if d.name in old for reason in reset_reasons(old[d.name].table, d.table)]
+        if not changed:
+            pass
+        elif any(dataset.name in left_out for dataset in unit):
+            revision.blocked[owner] = "Another pipeline owns it."
+        elif frozen or any(version(dataset) in stale for dataset in changed):
+            if all(dataset.name in old for dataset in unit):
+                revision.remarks[owner] = f"It ran with its deployed spec, which is later than these files. {_GO_BACK}"
+            else:
+                revision.blocked[owner] = f"The pipeline was deployed from later files, without it. {_GO_BACK}"
+            held.add(owner)
+        elif reasons and owner not in resetting:
+            revision.blocked[owner] = (
+                f"Its {'; '.join(reasons)}, so it keeps its old spec. Undo the edit, or run {FULL_REFRESH}."
+            )
+            held.add(owner)
+        elif parents := sorted(held.intersection(unit[0].upstream)):
+            # Its new spec may use a column that the parent's old one lacks, which would fail every table.
+            revision.blocked[owner] = f"Its change waits for that of {', '.join(parents)}."
+            held.add(owner)
+        elif reasons:
+            revision.resets.add(owner)
+        keeps_old = owner in revision.blocked or owner in held
+        chosen |= {n: d for n, d in old.items() if d.owner == owner} if keeps_old else {d.name: d for d in unit}
+
+    if gone := sorted(old.keys() - {dataset.name for dataset in wanted.datasets}):
+        kept = [name for name in gone if name in chosen]
+        revision.notes += [f"The pipeline also has {', '.join(kept)}, which only `deploy` takes out."] if kept else []
+        out = [name for name in gone if name not in chosen]
+        revision.notes += [f"Taken out of the pipeline, with their data kept: {', '.join(out)}."] if out else []
+    if frozen:
+        revision.notes.append("A later sdp-dagster deployed the pipeline, so it is left as it is. Upgrade this one.")
+        return revision
+    if digest(fresh.settings) in stale:
+        fresh = replace(fresh, settings=applied.settings)
+        revision.notes.append(f"The pipeline keeps its settings, which are later than this sdp.yml. {_GO_BACK}")
+    revision.deployment = succeeding(applied, replace(fresh, datasets=tuple(chosen[name] for name in sorted(chosen))))
+    return revision
+
+
+def without(applied: Deployment, names: Collection[str], fresh: Deployment) -> Deployment:
+    """For a pipeline that tables are moving out of. `fresh` names the runtime that is uploaded with it."""
+    datasets = tuple(dataset for dataset in applied.datasets if dataset.name not in names)
+    return succeeding(applied, replace(fresh, datasets=datasets, settings=applied.settings))
+
+
+def succeeding(applied: Deployment, following: Deployment) -> Deployment:
+    before, after = _versions(applied), _versions(following)
+    if before == after and applied.prefix == following.prefix:
+        return applied
+    earlier = [v for v in (*applied.superseded, *sorted(before)) if v not in after]
+    return replace(following, superseded=tuple(earlier[-_REMEMBERED_VERSIONS:]))
+
+
+def _versions(deployment: Deployment) -> set[str]:
+    return {deployment.runtime, digest(deployment.settings), *map(version, deployment.datasets)}
+
+
+def _units(wanted: LakeflowPipeline) -> dict[str, list[Dataset]]:
+    """A table and its quarantine table change together."""
+    units: dict[str, list[Dataset]] = {}
+    for dataset in wanted.datasets:
+        units.setdefault(dataset.owner, []).append(dataset)
+    return units
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]

@@ -1,0 +1,197 @@
+"""Starts an update, follows it and its successors, and stops it if we are stopped."""
+
+import time
+from collections.abc import Generator, Iterator
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+
+from sdp_dagster.backends.base import Progress
+from sdp_dagster.backends.databricks.errors import Conflict, Unanswered, WorkspaceError
+from sdp_dagster.backends.databricks.events import TERMINAL, Json, UpdateLog
+from sdp_dagster.backends.databricks.redaction import redacted
+from sdp_dagster.backends.databricks.workspace import Workspace
+from sdp_runtime.engine.errors import EngineError
+
+_SUCCESSOR_CAUSES = ("RETRY_ON_FAILURE", "SCHEMA_CHANGE", "SERVICE_UPGRADE", "INFRASTRUCTURE_MAINTENANCE")
+# In polls: how long a successor may take to appear, and the event log to show an update's end.
+_SUCCESSOR_POLLS = 6
+_LAG_POLLS = 6
+_OVERLAP = timedelta(seconds=60)
+_RETRIES = "pipelines.numUpdateRetryAttempts"
+
+
+class Clock:
+    """The pauses of one step, and its time limit."""
+
+    def __init__(self, poll_seconds: float, timeout_minutes: float) -> None:
+        self.poll = poll_seconds
+        self._minutes = timeout_minutes
+        self._deadline = time.monotonic() + timeout_minutes * 60
+
+    def ticks(self, polls: float | None = None) -> Iterator[None]:
+        """At once, and then at growing intervals. Without `polls` it goes on until the time limit."""
+        pause, end = self.poll / 20, time.monotonic() + (polls or 0) * self.poll
+        yield
+        while polls is None or time.monotonic() < end:
+            if polls is None and time.monotonic() > self._deadline:
+                raise EngineError(
+                    f"The time limit of {self._minutes:g} minutes has passed.",
+                    "Raise `timeout_minutes` in the target, if the work needs longer.",
+                )
+            time.sleep(pause)
+            pause = min(self.poll, pause * 1.5)
+            yield
+
+
+class UpdateChain:
+    """One request of ours, and the updates that Lakeflow starts in its place."""
+
+    def __init__(self, workspace: Workspace, pipeline_id: str, request: Json, clock: Clock, progress: Progress) -> None:
+        self._workspace = workspace
+        self._id = pipeline_id
+        self._request = request
+        self._clock = clock
+        self._progress = progress
+        self.logs: list[UpdateLog] = []
+        # The newest update before our request, and whether that request may have got through unseen.
+        self._before: str | None = None
+        self._in_doubt = False
+
+    def follow(self) -> Generator[None, None, None]:
+        """Yields after each look at a running update. When it ends, `logs` is complete."""
+        try:
+            following: Json | None = self._start()
+            while following:
+                yield from self._watch(self._adopt(following))
+                following = self._await_successor()
+        except BaseException:
+            self._stop()
+            raise
+
+    def _start(self) -> Json:
+        announced = None
+        for _ in self._clock.ticks():
+            if self._in_doubt and (ours := self._unconfirmed()):
+                return ours
+            newest = self._newest()
+            if newest and newest.get("state") not in TERMINAL:
+                if announced != (url := self._workspace.update_url(self._id, newest["update_id"])):
+                    self._progress.log(f"Waiting for an update that someone else started: {url}")
+                announced = url
+                continue
+            doubted = self._in_doubt
+            if not doubted:
+                self._before = newest["update_id"] if newest else None
+            self._in_doubt = True
+            try:
+                return {"update_id": self._workspace.start_update(self._id, self._request)}
+            except Unanswered:
+                continue
+            except Conflict:
+                # Someone was quicker, unless it is an earlier request of ours.
+                self._in_doubt = doubted
+            except WorkspaceError:
+                self._in_doubt = doubted
+                raise
+        raise AssertionError
+
+    def _unconfirmed(self) -> Json | None:
+        """The update that a request without an answer has started."""
+        for update in reversed(self._since(self._before)):
+            same = all(
+                set(update.get(key, ())) == set(self._request.get(key, ()))
+                for key in ("refresh_selection", "full_refresh_selection")
+            ) and bool(update.get("validate_only")) == bool(self._request.get("validate_only"))
+            if same and update.get("cause") == "API_CALL":
+                return update
+        return None
+
+    def _adopt(self, update: Json) -> UpdateLog:
+        log = UpdateLog(update)
+        why = f", which Lakeflow started in place of the last ({update.get('cause')})" if self.logs else ""
+        self.logs.append(log)
+        self._progress.claim(log.id)
+        self._progress.log(f"Following {self._workspace.update_url(self._id, log.id)}{why}")
+        return log
+
+    def _watch(self, log: UpdateLog) -> Iterator[None]:
+        state = ""
+        for _ in self._clock.ticks():
+            try:
+                log.update = self._workspace.update(self._id, log.id)
+                if log.state in TERMINAL:
+                    self._settle(log)
+                else:
+                    self._read(log, _earlier(log.latest_time))
+            except Unanswered as error:
+                self._progress.log(f"{error} The update goes on, and so does the wait.")
+                continue
+            if state != log.state:
+                self._progress.log(f"The update is {log.state}.")
+            state = log.state
+            if state in TERMINAL:
+                return
+            yield
+
+    def _settle(self, log: UpdateLog) -> None:
+        """The listing lags, so it is read whole until it has the end and brings nothing new."""
+        for turn, _ in enumerate(self._clock.ticks(_LAG_POLLS)):
+            if not self._read(log, None) and turn > 1 and log.has_its_end:
+                return
+
+    def _read(self, log: UpdateLog, after: str | None) -> bool:
+        new = log.add(self._workspace.events(self._id, log.id, after))
+        for event in new:
+            if event.get("level") in ("WARN", "ERROR") and event.get("message"):
+                self._progress.log(f"Lakeflow: {redacted(event['message'])}")
+        return bool(new)
+
+    def _await_successor(self) -> Json | None:
+        log = self.logs[-1]
+        config = log.update.get("config", {})
+        retries = not config.get("development") and config.get("configuration", {}).get(_RETRIES) != "0"
+        if log.state == "COMPLETED":
+            return None
+        expected = (retries or log.state == "CANCELED") and not self._request.get("validate_only")
+        for _ in self._clock.ticks(_SUCCESSOR_POLLS if expected else 0):
+            if later := self._since(log.id):
+                return later[-1] if later[-1].get("cause") in _SUCCESSOR_CAUSES else None
+        return None
+
+    def _stop(self) -> None:
+        """The API stops whichever update is active, so it is called only while that one is ours."""
+        if not (self.logs or self._in_doubt):
+            return
+        try:
+            first = self.logs[-1].update if self.logs else self._unconfirmed()
+            for _ in self._clock.ticks(_SUCCESSOR_POLLS) if first else ():
+                assert first is not None
+                later = self._since(first["update_id"])
+                active = later[0] if later else self._workspace.update(self._id, first["update_id"])
+                if active.get("state") in (*TERMINAL, "STOPPING") or any(
+                    update.get("cause") not in _SUCCESSOR_CAUSES for update in later
+                ):
+                    return
+                try:
+                    self._workspace.stop(self._id)
+                except Unanswered:
+                    continue
+                self._progress.log(f"Stopped {self._workspace.update_url(self._id, active['update_id'])}")
+                return
+        except WorkspaceError as error:
+            self._progress.log(f"The update may still be running. {error}")
+
+    def _newest(self) -> Json | None:
+        return next(self._workspace.updates(self._id), None)
+
+    def _since(self, update_id: str | None) -> list[Json]:
+        """Newest first. Empty while the listing lacks that update."""
+        recent = list(islice(self._workspace.updates(self._id), 25))
+        later = list(takewhile(lambda update: update["update_id"] != update_id, recent))
+        return later if update_id is None or len(later) < len(recent) else []
+
+
+def _earlier(timestamp: str | None) -> str | None:
+    if not timestamp:
+        return None
+    return (datetime.fromisoformat(timestamp) - _OVERLAP).strftime("%Y-%m-%dT%H:%M:%S.000Z")

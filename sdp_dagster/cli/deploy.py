@@ -1,0 +1,77 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from sdp_dagster.backends.databricks.rollout import Report, preview, roll_out
+from sdp_dagster.cli import output
+from sdp_dagster.onboarding.project import Overrides
+from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_runtime.engine.errors import EngineError
+
+
+def run(path: Path, overrides: Overrides, dry_run: bool, as_json: bool) -> int:
+    registry = read_project(path, replace(overrides, backend="databricks"))
+    errors, out = output.console(stderr=True), output.console(stderr=as_json)
+    reports: list[Report] = []
+    failure = _wrong_backend(registry, overrides, dry_run)
+    if not failure:
+        output.print_diagnostics(errors, registry.diagnostics)
+    try:
+        for report in () if failure or not registry.valid else preview(registry) if dry_run else roll_out(registry):
+            reports.append(report)
+            if not as_json:
+                _print(out, report, dry_run)
+    except EngineError as error:
+        failure = str(error)
+    if failure:
+        errors.print(failure, soft_wrap=True)
+    success = registry.valid and not failure and not any(report.error for report in reports)
+    if as_json:
+        diagnostics = output.diagnostics_json(registry.diagnostics)
+        pipelines = [_as_json(report) for report in reports]
+        output.print_json({"success": success, "pipelines": pipelines, "error": failure, "diagnostics": diagnostics})
+    return 0 if success else 1
+
+
+def _wrong_backend(registry: Registry, overrides: Overrides, dry_run: bool) -> str | None:
+    """A target that is meant for a laptop must not reach a workspace by accident."""
+    project = registry.project
+    local = project.settings.targets.get(project.target_name) and project.target.backend == "spark" and not dry_run
+    if overrides.backend == "spark" or (local and overrides.backend is None):
+        return (
+            f"The target {project.target_name} runs on Spark, which has nothing to deploy. "
+            "Pass --target with a Databricks target, or --backend databricks."
+        )
+    return None
+
+
+def _print(out: Console, report: Report, with_settings: bool) -> None:
+    name = report.spec.get("name", report.wanted.name) + (f" ({report.id})" if report.id else "")
+    tables = [dataset.name for dataset in report.wanted.datasets]
+    status = (report.status, "bold red" if report.status == "failed" else "green")
+    out.print(Text.assemble((name, "bold"), " ", status, f", {output.counted(len(tables), 'table')}"), soft_wrap=True)
+    if with_settings:
+        out.print(f"  tables: {', '.join(tables)}", soft_wrap=True)
+        for key, value in report.spec.items():
+            out.print(f"  {key}: {json.dumps(value)}", soft_wrap=True)
+    for note in report.notes:
+        out.print(f"  note: {note}", style="yellow", soft_wrap=True)
+    if report.error:
+        out.print(f"  {report.error}", style="red", soft_wrap=True)
+
+
+def _as_json(report: Report) -> dict[str, object]:
+    return {
+        "name": report.spec.get("name", report.wanted.name),
+        "group": report.wanted.group,
+        "layer": report.wanted.layer,
+        "tables": [dataset.table.name for dataset in report.wanted.datasets],
+        "settings": report.spec,
+        "id": report.id,
+        "status": report.status,
+        "notes": report.notes,
+        "error": report.error,
+    }

@@ -1,0 +1,55 @@
+"""A table in a Lakeflow pipeline, and what its parts are called there.
+
+Checkpoints follow flow names, so these are SDP-META 0.1.0's and must never change.
+"""
+
+import re
+from dataclasses import dataclass
+
+from sdp_runtime.spec import Expectation, Flow, Table
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    table: Table
+    # The target's, for names that have none.
+    catalog: str | None = None
+
+    def qualified(self, name: str) -> str:
+        return f"{self.catalog}.{name}" if self.catalog and name.count(".") == 1 else name
+
+    @property
+    def name(self) -> str:
+        return self.qualified(self.table.name)
+
+    @property
+    def owner(self) -> str:
+        return self.qualified(self.table.owner)
+
+    @property
+    def upstream(self) -> list[str]:
+        return [self.qualified(name) for name in self.table.upstream]
+
+    def flow_name(self, flow: Flow) -> str | None:
+        """None leaves it to Lakeflow, which takes the table's name."""
+        if self.table.quarantine_of:
+            return None if flow.primary else f"{flow.name}_quarantine"
+        return flow.name
+
+    def view_name(self, flow: Flow) -> str:
+        """A table and its quarantine table read the same views."""
+        if flow.primary:
+            name = f"{self.table.owner}_{self.table.layer}_inputview"
+        else:
+            name = f"{flow.name}_cdc_view" if flow.cdc else f"{flow.name}_view"
+        return re.sub(r"\W", "_", name)
+
+    def counted_on_quarantine(self, rule: Expectation) -> bool:
+        """Whether the quarantine table's flows count the rule, and not the main table's."""
+        merges = any(flow.cdc for flow in self.table.flows)
+        return rule.action == "quarantine_copy" or (rule.action == "quarantine" and merges)
+
+
+def rule_name(rule: Expectation) -> str:
+    # A rule that moves rows shares its table with the others, and only its check's name is unique.
+    return rule.check if rule.action == "quarantine" else rule.name

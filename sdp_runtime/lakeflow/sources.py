@@ -1,0 +1,54 @@
+"""A flow's source as a DataFrame on Databricks."""
+
+from collections.abc import Callable
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sdp_runtime.flows.quoting import identifier, literal
+from sdp_runtime.flows.transform import with_file_metadata
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.spec import Source
+from sdp_runtime.spec.files import rescue_column
+
+SecretReader = Callable[[str, str], str]
+# Of Auto Loader's own options, those that mean something to a single read.
+_BATCH_OPTIONS = ("schemahints", "partitioncolumns", "usestrictglobber")
+
+
+def read(spark: SparkSession, secret: SecretReader, dataset: Dataset, source: Source, batch: bool) -> DataFrame:
+    if source.table:
+        reader = spark.read if batch else spark.readStream
+        return reader.options(**source.options).table(dataset.qualified(source.table))
+    rows = _read_files(spark, source) if batch else _auto_loader(spark, secret, source)
+    return with_file_metadata(rows, source.metadata) if source.metadata else rows
+
+
+def _auto_loader(spark: SparkSession, secret: SecretReader, source: Source) -> DataFrame:
+    assert source.path is not None
+    options = {**source.options, **{name: secret(s.scope, s.key) for name, s in source.secrets.items()}}
+    named = source.option("rescuedDataColumn") or source.option("cloudFiles.rescuedDataColumn")
+    if source.schema and not named and (implied := rescue_column(source)):
+        options["rescuedDataColumn"] = implied
+    reader = spark.readStream.format("cloudFiles").options(**options)
+    rows = (reader.schema(source.schema.ddl) if source.schema else reader).load(source.path.resolved)
+    return rows.select("*", "_metadata") if source.metadata else rows
+
+
+def _read_files(spark: SparkSession, source: Source) -> DataFrame:
+    """Auto Loader cannot read a batch. `read_files` can, with the same inference and rescue."""
+    assert source.path is not None
+    arguments = {"format": source.data_format or ""}
+    for key, value in source.options.items():
+        prefix, _, name = key.rpartition(".")
+        if name.lower() != "rescueddatacolumn" and (not prefix or name.lower() in _BATCH_OPTIONS):
+            arguments[name] = value
+    if source.schema:
+        arguments = {k: v for k, v in arguments.items() if k.lower() != "schemahints"} | {"schema": source.schema.ddl}
+    else:
+        # Its default is the opposite of Auto Loader's.
+        arguments["inferColumnTypes"] = str(source.flag("cloudFiles.inferColumnTypes")).lower()
+    rescued = rescue_column(source)
+    arguments |= {"rescuedDataColumn": rescued} if rescued else {"schemaEvolutionMode": "none"}
+    named = "".join(f", {identifier(name)} => {literal(value)}" for name, value in arguments.items())
+    metadata = ", _metadata" if source.metadata else ""
+    return spark.sql(f"SELECT *{metadata} FROM read_files({literal(source.path.resolved)}{named})")
