@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo day2 reset dev test lint
+.PHONY: demo day2 reset dev test test-workspace lint
 
 ## Materialize the example project and print its tables and checks.
 demo: .venv/installed
@@ -26,6 +26,10 @@ dev: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
+
+## Run the example on a real workspace, and compare its rows with Spark's. See docs/databricks.md.
+test-workspace: .venv/installed-dev
+	$(BIN)/python -m pytest tests/live/test_workspace.py -s $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -3,6 +3,8 @@ import os
 import pytest
 
 from tests.sandbox import Sandbox
+from tests.standin.cloud import Cloud
+from tests.standin.server import TOKEN, serve
 
 
 def pytest_configure():
@@ -31,3 +33,22 @@ def project(tmp_path):
 def lake(tmp_path, spark):
     """An empty project that can run. Its path has the characters that break naive code."""
     return Sandbox(tmp_path / "my café [1] 100%", spark)
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """A stand-in Databricks workspace on loopback, and the only one that the test can reach."""
+    for name in [name for name in os.environ if name.startswith(("DATABRICKS_", "ARM_", "GOOGLE_"))]:
+        monkeypatch.delenv(name)
+    with serve(tmp_path / "workspace") as standin:
+        monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(tmp_path / "databrickscfg"))
+        monkeypatch.setenv("DATABRICKS_HOST", standin.host)
+        monkeypatch.setenv("DATABRICKS_TOKEN", TOKEN)
+        yield standin
+    assert standin.misuse == []
+
+
+@pytest.fixture
+def cloud(tmp_path, workspace):
+    """An empty project whose target is that workspace."""
+    return Cloud(tmp_path / "project", workspace)

@@ -123,11 +123,11 @@ class Sandbox:
     def attempt(self, select=None, full_refresh=False, layer=None, **overrides):
         """A Dagster run, as `materialize` starts it. Returns the results by table."""
         from sdp_dagster.assets.launch import Launch
-        from sdp_dagster.assets.step import Observer
+        from sdp_dagster.backends.base import Progress
 
         registry = self.registry(**overrides)
         assert registry.valid, "\n".join(map(str, registry.diagnostics))
-        success, results = Launch(registry, select, layer).run(full_refresh, Observer())
+        success, results = Launch(registry, select, layer).run(full_refresh, Progress())
         assert success == all(result.ok for result in results)
         return {result.name: result for result in results}
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sdp_dagster.assets.launch import Launch
-from sdp_dagster.assets.step import Observer
+from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.backend import SparkBackend
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import read_project
@@ -71,7 +71,7 @@ def test_split_runs_a_layer_at_a_time_and_combined_does_not_wait(lake, mode):
     registry, finished = lake.registry(mode=mode), []
     lock = SparkBackend(registry)._lock("b.held")
 
-    class Releaser(Observer):
+    class Releaser(Progress):
         def finished(self, result):
             finished.append(result.name)
             if result.name == {"split": "b.quick", "combined": "s.quick"}[mode]:
@@ -246,7 +246,7 @@ def test_a_full_refresh_respects_other_files_and_late_protection(lake):
     lake.run()
 
     alone = read_project(lake.folder / "onboarding.json", Overrides())
-    _, (result,) = Launch(alone, None, None).run(True, Observer())
+    _, (result,) = Launch(alone, None, None).run(True, Progress())
     assert "feed s.t" in result.error
 
     file.unlink()

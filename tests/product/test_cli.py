@@ -75,13 +75,6 @@ def test_wrong_usage_exits_2(flags):
     assert invoke("materialize", ROOT / "onboarding", *flags).exit_code == 2
 
 
-def test_the_databricks_backend_is_refused_by_name():
-    result = invoke("materialize", ROOT / "onboarding", "--backend", "databricks", "--json")
-
-    assert result.exit_code == 1
-    assert "databricks is not supported yet" in json.loads(result.stdout)["tables"][0]["error"]
-
-
 def test_materialize_and_query(lake):
     lake.bronze("t", "id INT, at TIMESTAMP, price DECIMAL(20,2)", rules={"expect": {"small": "id < 2"}})
     lake.bronze("bad", "id INT", rules={"expect_or_fail": {"has_id": "id IS NOT NULL"}}, data_flow_group="h")

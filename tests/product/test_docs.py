@@ -3,7 +3,7 @@
 import re
 from typing import get_args
 
-from sdp_dagster.onboarding import fields, settings
+from sdp_dagster.onboarding import fields, pipeline_settings, settings
 from sdp_dagster.onboarding.diagnostics import Code
 from tests.sandbox import ROOT
 
@@ -23,7 +23,7 @@ def test_every_field_is_documented():
 
 
 def test_every_setting_is_documented_and_the_sample_is_valid(project):
-    models = (settings.Settings, settings.Target, settings.Group)
+    models = (settings.Settings, settings.Target, settings.Group, pipeline_settings.PipelineSettings)
     assert {name for model in models for name in model.model_fields} <= code_words("settings.md")
 
     project.write("sdp.yml", (ROOT / "docs/settings.md").read_text().split("```")[1].removeprefix("yaml"))

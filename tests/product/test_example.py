@@ -1,8 +1,13 @@
-"""The example project's exact rows, after each of its two days."""
+"""The example project's exact rows, after each of its two days, on Spark and as declared to Lakeflow."""
 
 import shutil
 
+from databricks.sdk import WorkspaceClient
+
+from tests.example_on_workspace import ExampleOnWorkspace
 from tests.sandbox import copy_example, failed_rows
+from tests.standin.evaluator import Evaluator
+from tests.standin.server import TOKEN
 
 
 def shown(lake, name, *columns):
@@ -11,8 +16,11 @@ def shown(lake, name, *columns):
     return lake.rows(f"retail.{name}", f"concat_ws('|', {texts})")
 
 
-def test_the_example_day_by_day(lake):
+def test_the_example_day_by_day(lake, workspace):
     copy_example(lake.folder)
+    Evaluator(workspace, lake.spark)
+    client = WorkspaceClient(host=workspace.host, token=TOKEN)
+    remote = ExampleOnWorkspace(lake, client, "scratch", "warehouse", poll_seconds=0.05)
     assert lake.registry().diagnostics == ()
     # Without the file's path, which depends on the checkout.
     rescued = "regexp_replace(_rescued_data, ',\"_file_path.*', '}')"
@@ -71,6 +79,11 @@ def test_the_example_day_by_day(lake):
         "quantity_is_positive": 2,
         "has_sku": 1,
     }
+    for name, result in remote.run().items():
+        assert failed_rows(result) == failed_rows(results[name])
+        if not lake.registry().tables[name].cdc:
+            assert result.counts.items() <= results[name].counts.items()
+    remote.assert_same_rows()
 
     shutil.copytree(lake.folder / "data/day2", lake.folder / "data/landing", dirs_exist_ok=True)
     results = lake.run()
@@ -118,3 +131,5 @@ def test_the_example_day_by_day(lake):
     assert shown(lake, "silver.orders_quarantine", *rejects) == day1_rejects
     assert shown(lake, "silver.returns") == ["W-0990|LAMP|24.00", "W-1002|MUG|8.50"]
     assert results["retail.silver.orders_quarantine"].status == "unchanged"
+    remote.run()
+    remote.assert_same_rows()

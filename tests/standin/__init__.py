@@ -1,0 +1,1 @@
+"""A Databricks workspace for tests, built from its documentation. It proves nothing beyond that."""
