@@ -7,6 +7,8 @@ from typing import Literal
 from sdp_runtime.spec import Field
 
 Status = Literal["updated", "unchanged", "failed", "skipped"]
+# Starts the note of a table that a dry run could not judge.
+NOT_VALIDATED = "Not validated:"
 
 
 @dataclass(frozen=True, slots=True)

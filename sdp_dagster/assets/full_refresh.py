@@ -21,10 +21,12 @@ def check_full_refresh(registry: Registry, graph: AssetGraph, backend: Backend, 
     names = {table.name for table in needed}
     # One onboarding file does not show what other files stream from it.
     for other in backend.applied_tables() if registry.project.single_file else ():
-        elsewhere = Path(other.origin.file).is_file() and Path(other.origin.file) not in registry.project.files
+        # Deployed specs do not say where they came from.
+        file = Path(other.origin.file)
+        elsewhere = not other.origin.file or (file.is_file() and file not in registry.project.files)
         if elsewhere and other.name not in tables and names.intersection(other.upstream):
             raise EngineError(
-                f"The full refresh is refused: the selected tables feed {other.name} ({other.origin}), "
+                f"The full refresh is refused: the selected tables feed {other.name}, which this file lacks and "
                 "which must start over too. Run it on the whole project."
             )
     owners = {tables[name].owner for name in selected}

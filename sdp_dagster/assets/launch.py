@@ -17,6 +17,7 @@ from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import TableResult
 
+_INTERRUPTED = "The run was interrupted."
 _NOT_REACHED = "Its group did not run, because a group before it failed or was interrupted."
 
 
@@ -63,8 +64,10 @@ class Launch(Progress):
                 for result in backend.dry_run(pipeline, names, self) if names else ():
                     self.finished(result)
             except EngineError as error:
-                for name in [name for name in names if name not in self._results]:
-                    self.finished(TableResult(name, "failed", error=str(error)))
+                self._fail_the_rest(names, str(error))
+            except KeyboardInterrupt:
+                self._fail_the_rest(self.names, _INTERRUPTED)
+                break
         results = [self._results[name] for name in self.names]
         return all(result.ok for result in results), results
 
@@ -86,17 +89,24 @@ class Launch(Progress):
             table = self._registry.tables[name]
             step = step_name(table.group)
             # A step that failed after it reported tables says nothing about this one.
-            if step in errors and table.group not in reached:
+            if step in errors and (table.group not in reached or errors[step] == _INTERRUPTED):
                 self.finished(TableResult(name, "failed", error=errors[step]))
             else:
                 self.finished(TableResult(name, "skipped", error=_NOT_REACHED))
         results = [self._results[name] for name in self.names]
         return run.success and all(result.ok for result in results), results
 
+    def _fail_the_rest(self, names: list[str], error: str) -> None:
+        for name in [name for name in names if name not in self._results]:
+            self.finished(TableResult(name, "failed", error=error))
+
     def _selected(self, select: str) -> set[str]:
         tables = self._registry.tables
         words = [word.strip().lower() for word in select.split(",")]
-        by_name = [{n for n in tables if word.replace("/", ".") in (n, n.rpartition(".")[2])} for word in words]
+        catalog = self._registry.project.catalog
+        by_name = [
+            {n for n in tables if w.replace("/", ".") in (n, n.rpartition(".")[2], f"{catalog}.{n}")} for w in words
+        ]
         if all(by_name):
             return set().union(*by_name)
         try:
@@ -116,7 +126,7 @@ def _cause(event: dg.DagsterEvent) -> str:
         return failure.user_failure_data.description
     error = failure.error and (failure.error.cause or failure.error)
     if error and error.cls_name == "DagsterExecutionInterruptedError":
-        return "The run was interrupted."
+        return _INTERRUPTED
     return error.message.strip() if error else "The step failed."
 
 

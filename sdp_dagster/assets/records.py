@@ -39,9 +39,18 @@ class Records:
     def data_version(self, key: dg.AssetKey, result: TableResult) -> str:
         if result.update is None:
             return f"{result.facts.delta_id}:{result.facts.version}" if result.facts else "waiting"
-        last = self._instance.get_latest_materialization_event(key) if result.status == "unchanged" else None
-        tags = last.asset_materialization.tags if last and last.asset_materialization else None
-        return (tags or {}).get(DATA_VERSION, result.update.id)
+        last = self._latest(key) if result.status == "unchanged" else None
+        return ((last and last.tags) or {}).get(DATA_VERSION, result.update.id)
+
+    def has_recorded(self, key: dg.AssetKey, result: TableResult) -> bool:
+        last = self._latest(key)
+        return bool(
+            last and result.update and last.metadata.get("update_id") == dg.MetadataValue.text(result.update.id)
+        )
+
+    def _latest(self, key: dg.AssetKey) -> dg.AssetMaterialization | None:
+        event = self._instance.get_latest_materialization_event(key)
+        return event.asset_materialization if event else None
 
     def last_counts(self, key: dg.AssetKey, table: Table, has_run: bool) -> dict[str, RuleCount]:
         """`has_run` says that the table has just got past any fail rule that was broken."""
@@ -67,7 +76,7 @@ class Records:
         holder = self._instance.daemon_cursor_storage.get_cursor_values({key}).get(key)
         if holder == _RECORDED:
             return "recorded"
-        # A run that was killed leaves its update to the sensor.
+        # A run that was cut short leaves its update to the sensor.
         run = self._instance.get_run_by_id(holder) if holder else None
         return "following" if run and not run.is_finished else None
 

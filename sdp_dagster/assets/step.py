@@ -35,7 +35,6 @@ class GroupStep(Progress):
         self._backend = backend
         self._observer = observer
         self._records = records.Records(context.instance)
-        self._claimed: list[str] = []
         self._reported: dict[str, TableResult] = {}
         self._failures: dict[tuple[str, str | None], str] = {}
         self._selected = {graph.names[key] for key in context.selected_asset_keys}
@@ -51,16 +50,15 @@ class GroupStep(Progress):
 
     def started(self, name: str) -> None:
         self._observer.started(name)
-        if self._claimed:
+        if self._registry.lakeflow:
             self._context.log.info(f"{name} is running.")
 
     def log(self, message: str) -> None:
         self._observer.log(message)
         self._context.log.info(message)
 
-    def claim(self, update_id: str) -> None:
-        self._claimed.append(update_id)
-        self._records.claim(update_id, self._context.run.run_id)
+    def claim(self, update_id: str, reported: bool = False) -> None:
+        self._records.claim(update_id, None if reported else self._context.run.run_id)
 
     def run(self, pipeline: Pipeline, full_refresh: bool) -> Iterator[Event]:
         """Raises last, so that one bad table fails the run and holds up no neighbour."""
@@ -68,9 +66,6 @@ class GroupStep(Progress):
             yield from self._events(pipeline, full_refresh)
         except EngineError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
-        finally:
-            for update_id in self._claimed:
-                self._records.claim(update_id, None)
         if self._failures:
             raise dg.Failure("\n".join(self._failures.values()))
 
@@ -86,8 +81,8 @@ class GroupStep(Progress):
                     yield from self._report(self._registry.tables[result.name], result)
         for table in pipeline.tables:
             if any(self._check_key(table, rule.check) in self._checks for rule in table.checks):
-                counts = {**self._remembered(table, has_run=False), **self._backend.recorded_checks(table)}
-                yield from self._check_results(table, counts)
+                known = [*self._remembered(table, has_run=False).items(), *self._backend.recorded_checks(table).items()]
+                yield from self._check_results(table, dict(sorted(known, key=lambda pair: pair[1].counted_at)))
 
     def _report(self, table: Table, result: TableResult) -> Iterator[Event]:
         if result.status == "unchanged" and not result.provisional and len(result.checks) < len(table.checks):

@@ -37,7 +37,8 @@ def update_sensor(
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         from sdp_dagster.backends.databricks.connection import connect
         from sdp_dagster.backends.databricks.directory import Directory
-        from sdp_dagster.backends.databricks.outside import Position, outside_results
+        from sdp_dagster.backends.databricks.history import History
+        from sdp_dagster.backends.databricks.outside import Position, outside_updates
 
         stored = json.loads(context.cursor or "{}")
         positions = {id: Position(**position) for id, position in stored.get("pipelines", {}).items()}
@@ -53,12 +54,13 @@ def update_sensor(
             try:
                 if id := directory.id_of(wanted):
                     position = positions.setdefault(id, Position())
-                    for results in outside_results(
-                        workspace, directory, wanted, id, position, recorder.records.claim_on
-                    ):
-                        events += [event for result in results for event in recorder.events(result)]
+                    history = History(workspace, directory, wanted, id)
+                    for found in outside_updates(workspace, history, wanted, position, recorder.records.claim_on):
+                        events += [e for r in found.results for e in recorder.events(r, r.name in found.overtaken)]
+                        if time.monotonic() > deadline:
+                            break
                 elif wanted.observe_only:
-                    problems.append(f"The group {wanted.group} has no pipeline to watch. Name it under `pipeline_ids`.")
+                    problems.append(f"`pipeline_ids` names no {wanted.layer or 'combined'} pipeline of {wanted.group}.")
             except EngineError as error:
                 # One pipeline must not hide the others.
                 problems.append(f"{wanted.name}: {error}")
@@ -67,7 +69,7 @@ def update_sensor(
         if problems and len(problems) == len(pipelines) and not events:
             raise dg.Failure("\n".join(problems))
         cursor = {"turn": turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
-        reason = None if events else " ".join(problems) or "No update has finished outside Dagster."
+        reason = " ".join([f"Recorded {len(events)} events of outside updates.", *problems])
         return dg.SensorResult(asset_events=events, cursor=json.dumps(cursor), skip_reason=reason)
 
     return sensor
@@ -83,13 +85,20 @@ class _Recorder:
         self._versions: dict[str, str] = {}
         self._counts: dict[str, dict[str, RuleCount]] = {}
 
-    def events(self, result: TableResult) -> Iterator[Event]:
+    def events(self, result: TableResult, overtaken: bool) -> Iterator[Event]:
         table, key = self._registry.tables[result.name], self._graph.keys[result.name]
+        if overtaken:
+            # As a materialization with checks, it would hide the later one.
+            facts = records.metadata(table, result) if result.ok else {"status": result.status, "error": result.error}
+            yield dg.AssetObservation(key, "An update from before the last run.", facts)
+            return
         if result.ok:
             if result.status == "updated" or table.name not in self._versions:
                 self._versions[table.name] = self.records.data_version(key, result)
             tags = {records.DATA_VERSION: self._versions[table.name]}
-            yield dg.AssetMaterialization(key, metadata=records.metadata(table, result), tags=tags)
+            # A run that was cut short may have got as far as this table.
+            if not self.records.has_recorded(key, result):
+                yield dg.AssetMaterialization(key, metadata=records.metadata(table, result), tags=tags)
             if result.status == "unchanged" and not result.checks:
                 earlier = self.records.last_counts(key, table, has_run=True) | self._counts.get(table.name, {})
                 result = replace(result, checks=earlier)

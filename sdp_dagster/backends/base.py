@@ -16,8 +16,8 @@ class Progress:
     def log(self, message: str) -> None:
         pass
 
-    def claim(self, update_id: str) -> None:
-        """This run will report that Lakeflow update."""
+    def claim(self, update_id: str, reported: bool = False) -> None:
+        """This run will report that Lakeflow update, or has done so."""
 
     def finished(self, result: TableResult) -> None:
         pass

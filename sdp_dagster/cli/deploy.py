@@ -49,7 +49,9 @@ def _wrong_backend(registry: Registry, overrides: Overrides, dry_run: bool) -> s
 
 
 def _print(out: Console, report: Report, with_settings: bool) -> None:
-    name = report.spec.get("name", report.wanted.name) + (f" ({report.id})" if report.id else "")
+    wanted = report.wanted
+    adopted = f"{wanted.group}, {wanted.layer or 'combined'}" if wanted.id else wanted.name
+    name = report.spec.get("name", adopted) + (f" ({report.id})" if report.id else "")
     tables = [dataset.name for dataset in report.wanted.datasets]
     status = (report.status, "bold red" if report.status == "failed" else "green")
     out.print(Text.assemble((name, "bold"), " ", status, f", {output.counted(len(tables), 'table')}"), soft_wrap=True)

@@ -24,7 +24,8 @@ def run(path: Path, overrides: Overrides, as_json: bool) -> int:
     except EngineError as error:
         errors.print(failure := str(error), soft_wrap=True)
     problems = [diagnostic for diagnostic in registry.diagnostics if diagnostic.severity == "error"]
-    output.print_diagnostics(errors, problems)
+    if not failure and not any(file["error"] for file in files):
+        output.print_diagnostics(errors, problems)
     if as_json:
         output.print_json({"files": files, "error": failure, "diagnostics": output.diagnostics_json(problems)})
     return 1 if failure or problems or any(file["error"] for file in files) else 0

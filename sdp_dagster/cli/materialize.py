@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import typer
@@ -31,11 +32,14 @@ def run(
             launch = Launch(registry, select, layer)
         except SelectionError as error:
             raise typer.BadParameter(str(error), param_hint="--select" if select is not None else "--layer") from None
+        if dry_run:
+            # A cancelled CI job must put the deployed code back too. In a run, Dagster sees to signals.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         out = output.console(stderr=as_json)
         with output.stdout_reserved(as_json), progress(out, len(launch.names)) as observer:
             success, results = (launch.dry_run if dry_run else launch.run)(full_refresh, observer)
         if not as_json:
-            print_summary(out, registry, results)
+            print_summary(out, registry, results, dry_run)
     if as_json:
         output.print_json(
             {
@@ -52,7 +56,9 @@ def _as_json(registry: Registry, result: TableResult) -> dict[str, object]:
     return {
         "name": result.name,
         "status": result.status,
-        "rows_written": result.counts.get("rows_written", None if result.update else 0),
+        "rows_written": result.counts.get(
+            "rows_written", None if registry.lakeflow and result.status != "skipped" else 0
+        ),
         "error": result.error,
         "checks": [
             {

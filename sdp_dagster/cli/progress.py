@@ -12,7 +12,7 @@ from rich.text import Text
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.cli import output
 from sdp_dagster.onboarding.registry import Registry
-from sdp_runtime.result import TableResult
+from sdp_runtime.result import NOT_VALIDATED, TableResult
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "failed": "bold red", "skipped": "yellow"}
 _COUNTS = {"read": "rows_read", "written": "rows_written", "dropped": "rows_dropped", "quarantined": "rows_quarantined"}
@@ -52,7 +52,7 @@ def progress(out: Console, total: int) -> Iterator[Progress]:
         yield _Lines(out, total, live)
 
 
-def print_summary(out: Console, registry: Registry, results: list[TableResult]) -> None:
+def print_summary(out: Console, registry: Registry, results: list[TableResult], dry_run: bool) -> None:
     tables = output.table("table", "status", *_COUNTS, "total", numbers=[*_COUNTS, "total"])
     checks = output.table("table", "check", "action", "result", "failed rows", numbers=["failed rows"])
     errors = defaultdict(list)
@@ -68,7 +68,7 @@ def print_summary(out: Console, registry: Registry, results: list[TableResult]) 
             checks.add_row(result.name, rule.check, action, verdict, str(count.failed) if count and count.exact else "")
         if result.error:
             errors[result.status, result.error].append(result.name)
-    for grid in (tables, checks):
+    for grid in () if dry_run else (tables, checks):
         if grid.row_count:
             out.print()
             output.print_table(out, grid)
@@ -76,4 +76,12 @@ def print_summary(out: Console, registry: Registry, results: list[TableResult]) 
         out.print(
             Text.assemble("\n", (f"{', '.join(names)} {status}:", _COLOURS[status]), f"\n  {error}"), soft_wrap=True
         )
-    out.print("\n" + ", ".join(f"{n} {status}" for status, n in Counter(r.status for r in results).items()))
+    outcomes = (_dry_outcome(result) if dry_run else result.status for result in results)
+    totals = ", ".join(f"{n} {outcome}" for outcome, n in Counter(outcomes).items())
+    out.print(f"\nDry run, no row was written: {totals}" if dry_run else f"\n{totals}")
+
+
+def _dry_outcome(result: TableResult) -> str:
+    if any(note.startswith(NOT_VALIDATED) for note in result.notes):
+        return "not validated"
+    return "valid" if result.ok else result.status

@@ -6,14 +6,10 @@ from collections.abc import Sequence
 from sdp_dagster.onboarding.diagnostics import Diagnostics, quoted, shown
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_dagster.onboarding.paths import is_on_databricks
+from sdp_dagster.onboarding.pipeline_settings import CREDENTIAL
 from sdp_dagster.onboarding.project import Project
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Flow, Location
-
-_CREDENTIAL = re.compile(
-    r"cloudfiles\.(awssecretkey|clientsecret|connectionstring|privatekey)$"
-    r"|d?fs\..*(\.secret|\.account\.key|\.private\.key|\.(session|fixed)\.token|\.sas\.[^.]+\.[^.]+\.blob)"
-)
 
 
 def check_lakeflow(project: Project, pipelines: Sequence[LakeflowPipeline], diagnostics: Diagnostics) -> None:
@@ -61,7 +57,7 @@ def _check_flow(flow: Flow, diagnostics: Diagnostics) -> None:
             f"{quoted(source.path.written)} is a folder of this machine, which Databricks cannot read.",
             "Point it at a volume or at cloud storage, with `paths` in sdp.yml or --map FROM=TO.",
         )
-    for key in filter(lambda key: _CREDENTIAL.match(key.lower()), source.options):
+    for key in filter(lambda key: CREDENTIAL.match(key.lower()), source.options):
         diagnostics.error(
             "security-field",
             source.origin,

@@ -1,5 +1,6 @@
 """The settings of a Lakeflow pipeline in `sdp.yml`, under the names of Databricks' API."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -9,6 +10,10 @@ from sdp_dagster.onboarding.setting_types import Listed, Lower, Model, Upper
 ANSI = "spark.sql.ansi.enabled"
 TIMEZONE = "spark.sql.session.timeZone"
 DROP_INACTIVE = "pipelines.dropInactiveTables"
+CREDENTIAL = re.compile(
+    r"cloudfiles\.(awssecretkey|clientsecret|connectionstring|privatekey)$"
+    r"|(spark\.hadoop\.)?d?fs\..*(\.secret|\.account\.key|\.private\.key|\.(session|fixed)\.token|\.sas\.[^.]+\.[^.]+\.blob)"
+)
 Alert = Literal["on-update-success", "on-update-failure", "on-update-fatal-failure", "on-flow-failure"]
 
 
@@ -18,10 +23,19 @@ def without_session_settings(conf: dict[str, str]) -> dict[str, str]:
     return conf
 
 
-def _keeping_tables(conf: dict[str, str]) -> dict[str, str]:
+def _harmless(conf: dict[str, str]) -> dict[str, str]:
     if conf.get(DROP_INACTIVE, "").lower() == "true":
         raise ValueError(f"with {DROP_INACTIVE}, a table that leaves the files would be dropped")
+    for key, value in conf.items():
+        if CREDENTIAL.match(key.lower()) and not value.startswith("{{secrets/"):
+            raise ValueError(f"{key} would be uploaded, so it should be {{{{secrets/SCOPE/KEY}}}}")
     return conf
+
+
+def _own_tags(tags: dict[str, str]) -> dict[str, str]:
+    if ours := tags.keys() & {"sdp_dagster", "sdp_group", "sdp_layer"}:
+        raise ValueError(f"the tag {min(ours)} is set by sdp-dagster")
+    return tags
 
 
 def _typed(value: Any) -> Any:
@@ -40,7 +54,7 @@ def _identity(value: Any) -> Any:
 
 
 _Attributes = Annotated[dict[str, Any], AfterValidator(_typed)]
-_Conf = Annotated[dict[str, str], AfterValidator(without_session_settings), AfterValidator(_keeping_tables)]
+_Conf = Annotated[dict[str, str], AfterValidator(without_session_settings), AfterValidator(_harmless)]
 
 
 class Autoscale(Model):
@@ -82,8 +96,8 @@ class RunAs(Model):
 
     @model_validator(mode="after")
     def _one(self) -> "RunAs":
-        if bool(self.user_name) == bool(self.service_principal_name):
-            raise ValueError("it should name one user or one service principal")
+        if bool(self.user_name) == bool(self.service_principal_name) or " " in (self.service_principal_name or ""):
+            raise ValueError("it should be a user's email address or a service principal's application id")
         return self
 
 
@@ -97,7 +111,7 @@ class LayerSettings(Model):
     notifications: Annotated[list[Notification] | None, Listed] = None
     budget_policy_id: str | None = None
     configuration: _Conf | None = None
-    tags: dict[str, str] | None = None
+    tags: Annotated[dict[str, str], AfterValidator(_own_tags)] | None = None
 
     @model_validator(mode="after")
     def _one_kind_of_compute(self) -> "LayerSettings":

@@ -157,5 +157,5 @@ def _check_groups(project: Project, groups: set[str], diagnostics: Diagnostics) 
             "unknown-group",
             named[name],
             f"No row has the data_flow_group {quoted(name)}.",
-            f'Did you mean "{near}"?' if near else "Remove it from sdp.yml.",
+            f'Did you mean "{near}"?' if near else f"The groups are: {', '.join(sorted(groups)[:20])}.",
         )

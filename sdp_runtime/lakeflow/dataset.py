@@ -30,6 +30,13 @@ class Dataset:
     def upstream(self) -> list[str]:
         return [self.qualified(name) for name in self.table.upstream]
 
+    @property
+    def local_names(self) -> set[str]:
+        """Those of its flows and views that must be unique in the pipeline, and are not the table's own."""
+        flows = self.table.flows
+        views = () if self.table.quarantine_of else map(self.view_name, flows)
+        return {name.lower() for name in (*map(self.flow_name, flows), *views) if name}
+
     def flow_name(self, flow: Flow) -> str | None:
         """None leaves it to Lakeflow, which takes the table's name."""
         if self.table.quarantine_of:

@@ -1,5 +1,7 @@
 """What Dagster records of updates: ours in a run, and others' through the sensor."""
 
+from datetime import UTC, datetime
+
 import dagster as dg
 import pytest
 from dagster_databricks import DatabricksClientResource
@@ -75,14 +77,11 @@ def test_a_table_is_recorded_while_the_update_goes_on_and_its_checks_wait_for_la
     cloud.target["pipeline_mode"] = "combined"
     cloud.script.batches["main.b.t"], cloud.script.held_at, cloud.script.metrics_lag = DIRTY, "main.s.t", 10**6
 
-    def go_on_once_it_is_recorded():
-        if instance.get_latest_materialization_event(key("b.t")):
-            cloud.script.held_at = None
-            cloud.pipeline(None).active.list_all()
-        else:
-            cloud.workspace.faults.append((POLL, go_on_once_it_is_recorded))
+    def go_on():
+        cloud.script.held_at = None
+        cloud.pipeline(None).active.list_all()
 
-    cloud.workspace.faults.append((POLL, go_on_once_it_is_recorded))
+    cloud.workspace.when(POLL, lambda: instance.get_latest_materialization_event(key("b.t")), go_on)
 
     run = execute(cloud, instance=instance)
 
@@ -104,9 +103,12 @@ def test_events_that_are_listed_after_the_end_are_counted(cloud):
 def test_a_broken_fail_rule_stays_failed_until_the_table_gets_past_it(cloud, instance):
     cloud.bronze("t", rules=RULES)
     cloud.target["pipeline"] = NO_RETRIES
-    cloud.script.errors["main.b.t"] = [VIOLATION]
+    cloud.script.batches["main.b.t"] = [{"rows": 1}]
+    execute(cloud, instance=instance)
+    cloud.script.errors["main.b.t"] = [VIOLATION, "The cluster was lost."]
 
     failed = execute(cloud, instance=instance)
+    execute(cloud, instance=instance)
     only_checks = execute(cloud, [], {dg.AssetCheckKey(key("b.t"), "has_id")}, instance=instance)
     mended = execute(cloud, instance=instance)
 
@@ -118,8 +120,8 @@ def test_a_broken_fail_rule_stays_failed_until_the_table_gets_past_it(cloud, ins
             "ERROR",
             False,
         )
-    assert "078" not in str(instance.all_logs(failed.run_id))
-    assert (mended.success, checks(mended)) == (True, {})
+    assert "ssn" not in str(instance.all_logs(failed.run_id))
+    assert mended.success
 
 
 def test_a_resource_signs_in_and_loading_stays_offline(cloud, monkeypatch):
@@ -195,3 +197,48 @@ def test_observe_only_watches_an_existing_pipeline_and_never_touches_it(cloud, i
     assert "`observe_only`" in cloud.attempt()["b.t"].error
     assert cloud.deploy()["sdp-dev-g-bronze"]["status"] == "observed"
     assert cloud.workspace.writes == []
+
+
+def small(events):
+    return [event.passed for event in events if getattr(event, "check_name", "") == "small"]
+
+
+def test_the_sensor_waits_for_late_events_and_reads_an_update_with_its_successor(cloud, instance):
+    cloud.bronze("t", rules=RULES)
+    cloud.script.batches["main.b.t"] = [{"rows": 1}]
+    execute(cloud, instance=instance)
+    sensor = Sensor(cloud, instance)
+    sensor.tick()
+    cloud.script.batches["main.b.t"], cloud.script.new_columns = DIRTY, {"main.b.t"}
+    cloud.script.epoch, cloud.script.metrics_lag, cloud.script.page_size = datetime.now(UTC), 2, 100
+    cloud.workspace.run_outside(cloud.pipeline())
+    cloud.workspace.finish(cloud.pipeline())
+
+    assert sensor.tick() == []
+    made, *evaluations = sensor.tick()
+
+    assert (values(made.metadata, "rows_written"), small(evaluations)) == ([5], [False])
+
+
+def test_an_outside_update_does_not_hide_a_later_run(cloud, instance):
+    cloud.bronze("t", rules=RULES)
+    cloud.deploy()
+    sensor = Sensor(cloud, instance)
+    sensor.tick()
+    cloud.script.batches["main.b.t"] = [{"rows": 1}]
+    cloud.workspace.run_outside(cloud.pipeline())
+    cloud.script.batches["main.b.t"] = DIRTY
+    execute(cloud, instance=instance)
+
+    (observation,) = sensor.tick()
+
+    assert (type(observation), values(observation.metadata, "rows_written")) == (dg.AssetObservation, [1])
+
+
+def test_the_sensor_records_an_update_that_its_run_lost_sight_of(cloud, instance):
+    cloud.bronze("t", rules=RULES)
+    cloud.script.batches["main.b.t"] = DIRTY
+    cloud.workspace.faults.append((POLL, lambda: cloud.workspace.finish(cloud.pipeline()) or 403))
+
+    assert materializations(execute(cloud, instance=instance)) == {}
+    assert small(Sensor(cloud, instance).tick()) == [False]

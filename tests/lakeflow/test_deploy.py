@@ -227,13 +227,16 @@ def adoptable(cloud, code=THEIR_CODE, flow="stores", **spec):
 
 def test_an_adopted_pipeline_keeps_its_name_compute_and_schema(cloud):
     theirs = {"clusters": [{"node_type_id": "big"}], "schema": "meta", "environment": {"dependencies": ["x.whl"]}}
-    pipeline = adoptable(cloud, edition="CORE", configuration={"spark.sql.session.timeZone": "Etc/UTC"}, **theirs)
+    pipeline = adoptable(
+        cloud, edition="CORE", configuration={"spark.sql.session.timeZone": "Etc/UTC", "key": "s3cr3t"}, **theirs
+    )
     cloud.workspace.run_outside(pipeline, validate_only=True)
     cloud.existing("", allow_duplicate_names=True)
 
     report = cloud.deploy()["theirs"]
 
     assert "source code was: /Workspace/theirs.py" in report["notes"][0]
+    assert "s3cr3t" not in str(report)
     assert pipeline.spec.items() >= (theirs | {"name": "theirs", "edition": "ADVANCED"}).items()
     assert "serverless" not in pipeline.spec
     assert (statuses(cloud.run()), len(cloud.workspace.pipelines)) == ({"b.t": "unchanged"}, 2)
@@ -312,9 +315,46 @@ def test_a_table_that_changes_its_group_is_held_until_it_has_moved(cloud):
 def test_a_table_of_a_pipeline_that_we_cannot_see_is_explained_when_lakeflow_refuses_it(cloud):
     adoptable(cloud)
     cloud.target |= {"pipeline_ids": {}, "pipeline": NO_RETRIES}
-    assert "name the owner under `pipeline_ids`" in cloud.attempt()["b.t"].error
+    assert "would change from theirs (" in cloud.attempt()["b.t"].error
     cloud.workspace.catalog_is_readable = False
 
     (statement,) = statements(cloud.attempt()["b.t"].error)
 
     assert cloud.pipeline().id in statement
+
+
+def test_adoption_needs_an_update_that_shows_every_flow_and_sink(cloud):
+    pipeline = adoptable(cloud, development=True)
+    pipeline.updates[0]._emit("flow_definition", {"output_sink": "to_kafka"}, flow="main.b.to_kafka_flow")
+    assert "It writes to_kafka" in cloud.attempt()["b.t"].error
+
+    cloud.script.analysis_errors["stores"] = "Broken."
+    for _ in range(25):
+        cloud.workspace.run_outside(pipeline)
+    assert "does not show which flows it ran" in cloud.attempt()["b.t"].error
+
+    pipeline.updates.clear()
+    cloud.script.analysis_errors.clear()
+    assert "It has never run" in notes(cloud.run()["b.t"])
+
+
+def test_a_renamed_table_waits_for_deploy_if_the_old_one_has_its_flow_name(cloud):
+    row = cloud.bronze("t", bronze_append_flows=[{"name": "more", **files("more")}])
+    cloud.bronze("other")
+    cloud.run()
+    row["bronze_table"] = "renamed"
+
+    assert statuses(cloud.attempt()) == {"b.renamed": "failed", "b.other": "unchanged"}
+
+    cloud.deploy()
+    cloud.run()
+
+
+def test_a_full_refresh_of_one_file_is_refused_if_another_files_table_streams_from_it(cloud):
+    cloud.write("a.json", [cloud.bronze("t")])
+    cloud.write("b.json", [cloud.silver("t", "b.t")])
+    cloud.settings["onboarding"] = ["a.json", "b.json"]
+    cloud.run()
+    cloud.save = lambda: cloud.folder / "a.json"
+
+    assert "feed s.t, which this file lacks" in cloud.attempt(full_refresh=True)["b.t"].error

@@ -91,7 +91,8 @@ def test_settings_come_from_target_layer_group_and_its_layer(cloud):
     assert cloud.pipeline("silver").spec["serverless"]
     assert (overridden.spec["serverless"], overridden.spec["development"]) == (True, True)
     assert overridden.spec["configuration"].items() >= {"a": "2", "b": "{{secrets/scope/key}}"}.items()
-    assert {p["status"] for p in cloud.deploy().values()} == {"unchanged"}
+    for cloud.workspace.shows_run_as in (True, False):
+        assert {p["status"] for p in cloud.deploy().values()} == {"unchanged"}
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,9 @@ def test_settings_come_from_target_layer_group_and_its_layer(cloud):
         ({"pipeline_ids": {"g": {"bronz": "abc"}}}, "bad-value", "pipeline_ids.g.bronz"),
         ({"pipeline_ids": {"gg": "abc"}}, "unknown-group", '"gg"'),
         ({"observe_only": ["gg"]}, "unknown-group", '"gg"'),
+        ({"pipeline": {"configuration": {"fs.azure.account.key.x": "abc"}}}, "bad-value", "{{secrets/SCOPE/KEY}}"),
+        ({"pipeline": {"tags": {"sdp_group": "x"}}}, "bad-value", "set by sdp-dagster"),
+        ({"pipeline": {"run_as": "ops team"}}, "bad-value", "application id"),
         ({"timeout_minutes": 0}, "bad-value", "greater than 0"),
     ],
 )

@@ -13,6 +13,7 @@ from sdp_dagster.backends.databricks.redaction import root_cause
 from tests.sandbox import failed_rows, files, notes, statuses
 from tests.standin.cloud import NO_RETRIES
 from tests.standin.server import TOKEN
+from tests.standin.update import graph
 
 START, POLL = "POST .*/updates", "GET .*/updates/.+"
 RULES = {
@@ -42,7 +43,7 @@ def test_exactly_the_selected_tables_are_refreshed(cloud):
     cloud.silver("other", "b.other")
 
     cloud.run("b.t_q")
-    cloud.run("s.t")
+    cloud.run("main.s.t")
     cloud.run("b.other,s.other", full_refresh=True)
 
     assert requests(cloud) == [
@@ -135,6 +136,12 @@ def test_a_count_that_the_log_lacks_is_unknown_and_no_pass(cloud):
     assert (result.status, result.counts, result.checks) == ("updated", {}, {})
     assert "counts are unknown" in notes(result)
 
+    cloud.script.loses_progress, cloud.script.listed_events = False, 10
+    cloud.script.batches["main.b.t"] = [{"rows": 5}, {"rows": 5, "failed": {"dirty": 1}}]
+    result = cloud.run()["b.t"]
+    assert cloud.workspace.updates[-1].listed()[-1]["level"] == "METRICS"
+    assert (result.status, result.counts, result.checks) == ("updated", {}, {})
+
 
 def test_an_idle_run_repeats_the_last_counts_with_their_date(cloud):
     cloud.bronze("t", rules={"expect": {"small": "id < 5"}})
@@ -163,7 +170,7 @@ def test_when_one_flow_in_fifty_fails_the_others_are_recorded_and_its_rows_are_n
     assert "Violated expectations: 'has id'. Input data: [row data removed]" in failed["error"]
     assert f"/pipelines/{cloud.pipeline().id}/updates/{cloud.workspace.updates[0].id}" in failed["error"]
     assert [(check["passed"], check["failed_rows"]) for check in failed["checks"]] == [(False, None), (None, None)]
-    assert "078" not in str(report)
+    assert "ssn" not in str(report)
     assert len([line for line in cloud.workspace.requests if "/workspace/" not in line]) < 45
 
 
@@ -185,6 +192,11 @@ def test_when_one_flow_in_fifty_fails_the_others_are_recorded_and_its_rows_are_n
             "[MALFORMED_RECORD_IN_PARSING] Malformed records are detected in record parsing: [row data removed]",
         ),
         (['Traceback (most recent call last):\n  File "x"\n    f()\nValueError: No.'], "ValueError: No."),
+        (
+            ["CHECK c violated by row with values:\n - a : Ada"],
+            "CHECK c violated by row with values: [row data removed]",
+        ),
+        (["Duplicate map key 'Ada' was found"], "Duplicate map key [row data removed]"),
     ],
 )
 def test_an_error_is_cut_to_its_root_cause(messages, cause):
@@ -382,3 +394,93 @@ def test_a_refused_or_garbled_call_is_explained_without_the_token(cloud, monkeyp
     assert "Invalid access token. Check the credentials" in refused
     assert "expired-token" not in refused
     assert "does not answer. Check the host" in silent
+
+
+def test_a_flow_that_recovers_and_an_update_that_an_upgrade_replaces_succeed(cloud):
+    cloud.bronze("t", bronze_append_flows=[{"name": "backfill", "once": True, **files("old")}])
+    cloud.target["poll_seconds"] = 0.2
+    cloud.script.stumbles, cloud.script.batches = {"main.b.t"}, {"main.b.t": [{"rows": 1}], "backfill": [{"rows": 2}]}
+    cloud.workspace.faults.append((POLL, lambda: cloud.pipeline().active.cancel("SERVICE_UPGRADE")))
+
+    assert cloud.run()["b.t"].counts["rows_written"] == 3
+    assert states(cloud) == [("API_CALL", "CANCELED"), ("SERVICE_UPGRADE", "COMPLETED")]
+    assert statuses(cloud.run()) == {"b.t": "unchanged"}
+
+
+def test_a_table_with_a_skipped_flow_is_skipped_although_its_backfill_ran(cloud):
+    cloud.bronze("t")
+    cloud.silver("t", "b.t", silver_append_flows=[{"name": "backfill", "once": True, **files("old")}])
+    cloud.target |= {"pipeline_mode": "combined", "pipeline": NO_RETRIES}
+    cloud.script.errors["main.b.t"] = "Lost."
+
+    assert statuses(cloud.attempt()) == {"b.t": "failed", "s.t": "skipped"}
+
+
+def test_a_table_that_a_cancelled_retry_has_emptied_again_is_failed(cloud):
+    cloud.bronze("a")
+    cloud.bronze("b")
+    cloud.target["poll_seconds"] = 0.3
+    cloud.script.errors["main.b.b"] = ["Lost."]
+    cloud.workspace.when(POLL, lambda: len(states(cloud)) == 2, lambda: cloud.pipeline().active.cancel())
+
+    assert statuses(cloud.attempt(full_refresh=True)) == {"b.a": "failed", "b.b": "failed"}
+
+
+def test_an_interrupt_before_a_retry_stops_the_retry(cloud):
+    cloud.bronze("t")
+    cloud.target["poll_seconds"] = 1
+    cloud.script.errors["main.b.t"] = ["Lost."]
+    cloud.workspace.when("GET .*/events", lambda: states(cloud) == [("API_CALL", "FAILED")], interrupt)
+
+    (table,) = cloud.command("materialize", "--full-refresh", status=1)["tables"]
+
+    assert (table["error"], table["rows_written"]) == ("The run was interrupted.", None)
+    assert states(cloud) == [("API_CALL", "FAILED"), ("RETRY_ON_FAILURE", "STOPPING")]
+
+
+def test_after_a_429_an_update_just_like_ours_is_someone_elses(cloud):
+    cloud.bronze("t")
+
+    def overtake_and_refuse():
+        cloud.workspace.run_outside(cloud.pipeline(), "API_CALL", finish=False, refresh_selection=["main.b.t"])
+        return 429
+
+    cloud.workspace.faults.append((START, overtake_and_refuse))
+
+    assert cloud.run()["b.t"].update.id == cloud.workspace.updates[1].id
+
+
+def test_nothing_starts_after_the_time_limit(cloud):
+    cloud.bronze("t")
+    cloud.silver("t", "outside.t")
+    cloud.deploy()
+    cloud.target["timeout_minutes"], cloud.script.held_at = 0.02, "main.b.t"
+
+    assert statuses(cloud.attempt(full_refresh=True)) == {"b.t": "failed", "s.t": "failed"}
+    assert cloud.pipeline("silver").updates == []
+
+
+def test_an_outage_that_outlasts_the_sdks_patience_does_not_end_the_wait(cloud, tmp_path, monkeypatch):
+    cloud.bronze("t")
+    profile = f"[hasty]\nhost = {cloud.workspace.host}\ntoken = {TOKEN}\nretry_timeout_seconds = 1\n"
+    (tmp_path / "databrickscfg").write_text(profile)
+    cloud.target["profile"] = "hasty"
+    cloud.workspace.faults += [(POLL, "drop before")] * 2
+
+    assert statuses(cloud.run()) == {"b.t": "unchanged"}
+
+
+def test_a_dry_run_deploys_only_once_the_pipeline_is_idle_and_restores_it_when_interrupted(cloud):
+    row = cloud.bronze("t", bronze_table_comment="First.")
+    cloud.deploy()
+    row["bronze_table_comment"] = "Second."
+    cloud.deploy()
+    before, row["bronze_table_comment"] = cloud.pipeline().spec, "First."
+    cloud.workspace.run_outside(cloud.pipeline(), finish=False)
+    busy = []
+    cloud.workspace.faults += [("PUT .*", lambda: busy.append(cloud.pipeline().active)), (POLL, interrupt)]
+
+    (table,) = cloud.command("materialize", "--dry-run", status=1)["tables"]
+
+    assert (table["error"], busy, cloud.pipeline().spec) == ("The run was interrupted.", [None], before)
+    assert graph(cloud.workspace, cloud.workspace.updates[-1].config)["datasets"]["main.b.t"]["comment"] == "First."

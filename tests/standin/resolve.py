@@ -34,6 +34,8 @@ def main(root_path, entry):
     sql.functions, sql.Column, sql.DataFrame, sql.SparkSession = Symbol(), Symbol, Symbol, Symbol
     sys.modules |= {"pyspark": ModuleType("pyspark"), "pyspark.sql": sql, "pyspark.pipelines": pipelines}
     sys.path.append(root_path)
+    # What an earlier update leaves behind in development mode.
+    sys.modules["sdp_runtime"] = ModuleType("an earlier runtime")
     dbutils = SimpleNamespace(secrets=SimpleNamespace(get=lambda *, scope, key: f"secret of {scope}/{key}"))
     # As a notebook's cell is run: with the session and dbutils as globals, and no __file__.
     exec(Path(entry).read_text(), {"spark": Symbol(), "dbutils": dbutils})

@@ -33,6 +33,13 @@ class Script:
     metrics_lag: int = 0
     loses_progress: bool = False
     page_size: int = 10
+    # Events come a second apart, from this time on.
+    epoch: datetime = datetime(2026, 3, 1, tzinfo=UTC)
+    seconds: itertools.count = field(default_factory=itertools.count)
+    # The listing of an update's events ends after this many.
+    listed_events: int | None = None
+    # Flows whose first try within an update fails.
+    stumbles: set = field(default_factory=set)
     # Takes the update and its flows, and returns their batches from real rows.
     evaluate: object = None
 
@@ -78,7 +85,8 @@ class Update:
             cause, self._successor = self._successor[0], None
             self._workspace.start(self._pipeline, self.request, cause)
 
-    def cancel(self):
+    def cancel(self, successor=None):
+        self._successor = successor and (successor, iter([2, 1, 0]))
         self._enter("STOPPING")
         self._steps = (self._enter(state) for state in ["CANCELED"])
 
@@ -89,7 +97,7 @@ class Update:
     def listed(self):
         for entry in self._events:
             entry[0] -= 1
-        return [event for lag, event in self._events if lag < 0]
+        return [event for lag, event in self._events if lag < 0][: self._script.listed_events]
 
     def _run(self):
         yield self._enter("WAITING_FOR_RESOURCES")
@@ -124,10 +132,18 @@ class Update:
         script, broken = self._script, set()
         for name in names:
             flow = self.graph["flows"][name]
-            if broken & inputs[flow["target"]]:
+            if flow.get("once") and name in self._pipeline.once_done:
+                self._progress(name, "IDLE")
+                continue
+            self._pipeline.once_done.add(name)
+            if broken & inputs[flow["target"]] and not flow.get("once"):
                 broken.add(flow["target"])
                 self._progress(name, "SKIPPED")
                 continue
+            self._progress(name, "PLANNING")
+            if name in script.stumbles:
+                self._progress(name, "FAILED", error="A passing fault.")
+                yield
             self._progress(name, "STARTING")
             while script.held_at == name:
                 yield
@@ -237,7 +253,7 @@ class Update:
         if flow:
             is_plain = "." in flow or self.graph["flows"][flow]["kind"] == "VIEW"
             origin["flow_name"] = flow if is_plain else f"{self.config['catalog']}.{self.config.get('schema')}.{flow}"
-        time = datetime(2026, 3, 1, tzinfo=UTC) + timedelta(seconds=next(_ticks))
+        time = self._script.epoch + timedelta(seconds=next(self._script.seconds))
         event = {"id": str(uuid.uuid4()), "timestamp": time.strftime("%Y-%m-%dT%H:%M:%S.000Z"), "level": level}
         event |= {"event_type": kind, "origin": origin, "message": "", "details": {kind: details}}
         self._events.append([lag, event])

@@ -26,6 +26,7 @@ class Pipeline:
         self.id = id
         self.spec, self.run_as, self.last_modified = {}, None, 0
         self.updates = []
+        self.once_done = set()
 
     @property
     def active(self):
@@ -41,6 +42,7 @@ class Workspace:
         self.owners = {}
         self.script = Script()
         self.catalog_is_readable = True
+        self.shows_run_as = True
         self.user = USER
         self.sql = None
         self.requests = []
@@ -82,6 +84,19 @@ class Workspace:
             while finish and pipeline.active:
                 pipeline.active.advance()
             return update
+
+    def finish(self, pipeline):
+        """Lets the pipeline's update and its successors run their course."""
+        for _ in range(60):
+            pipeline.updates[-1].advance()
+
+    def when(self, pattern, condition, action):
+        """Acts at the first such request that finds the condition true."""
+
+        def look():
+            return action() if condition() else self.when(pattern, condition, action)
+
+        self.faults.append((pattern, look))
 
     def handle(self, line, query, body):
         for pattern, handler in self._routes():
@@ -178,7 +193,9 @@ class Workspace:
     def _get(self, id, _):
         pipeline = self._pipeline(id)
         latest = [{"update_id": update.id, "state": update.state} for update in pipeline.updates[::-1][:5]]
-        optional = {"run_as": pipeline.run_as, "latest_updates": latest}
+        (identity,) = (pipeline.run_as or {"": USER}).values()
+        run_as = pipeline.run_as if self.shows_run_as else None
+        optional = {"run_as": run_as, "run_as_user_name": identity, "latest_updates": latest}
         found = {"pipeline_id": id, "spec": pipeline.spec, "last_modified": pipeline.last_modified}
         return found | {key: value for key, value in optional.items() if value}
 

@@ -29,6 +29,8 @@ def check_adoption(workspace: Workspace, remote: Remote, wanted: LakeflowPipelin
         path for library in remote.spec.get("libraries", ()) for kind in library.values() for path in kind.values()
     ]
     notes = [f"Adopting {remote.label}, whose source code was: {', '.join(map(str, sources)) or 'none'}."]
+    if not remote.has_run:
+        notes.append("It has never run, so there were no flows to compare. Check that the id is the right one.")
     if _setting(remote, ANSI) is None:
         notes.append("It did not set ANSI mode, which is taken to have been off. Databricks does not document that.")
     if remote.spec.get("deployment", {}).get("kind") == "BUNDLE":
@@ -77,11 +79,11 @@ def _flow_differences(workspace: Workspace, remote: Remote, wanted: LakeflowPipe
 def _last_flows(workspace: Workspace, remote: Remote) -> dict[str, str] | None:
     """Flow to table or sink. Goes back to an update of all tables, since one of a few may not list the others."""
     flows: dict[str, str] = {}
-    has_written = False
+    has_tried = is_whole = False
     for update in islice(workspace.updates(remote.id), _UPDATES_SEARCHED):
         if update.get("validate_only"):
             continue
-        has_written = True
+        has_tried = True
         log = UpdateLog(update)
         log.add(workspace.events(remote.id, log.id))
         for name, definition in log.definitions().items():
@@ -89,7 +91,9 @@ def _last_flows(workspace: Workspace, remote: Remote) -> dict[str, str] | None:
             is_view = definition.get("flow_type") == "VIEW" or output in log.views() or output.endswith("_inputview")
             if not is_view:
                 flows.setdefault(name, output)
+        # One that failed in analysis lists only some of its flows.
+        is_whole |= update.get("state") == "COMPLETED" or any(flow.status != "FAILED" for flow in log.flows().values())
         selective = update.get("refresh_selection") or update.get("full_refresh_selection")
         if flows and update.get("state") == "COMPLETED" and not selective:
             break
-    return flows if flows or not has_written else None
+    return flows if (flows and is_whole) or not has_tried else None

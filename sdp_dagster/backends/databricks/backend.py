@@ -8,20 +8,22 @@ from functools import cached_property
 from dagster_databricks import DatabricksClientResource
 
 from sdp_dagster.backends.base import Progress
+from sdp_dagster.backends.databricks.clock import Clock
 from sdp_dagster.backends.databricks.connection import connect
-from sdp_dagster.backends.databricks.deployer import Deployed, Deployer
+from sdp_dagster.backends.databricks.deployer import Deployed, Deployer, Purpose
 from sdp_dagster.backends.databricks.directory import Directory
+from sdp_dagster.backends.databricks.errors import Overtaken
 from sdp_dagster.backends.databricks.history import History
 from sdp_dagster.backends.databricks.ownership import instructions
 from sdp_dagster.backends.databricks.pipeline_spec import is_pending
 from sdp_dagster.backends.databricks.refresh import refresh, request_for
-from sdp_dagster.backends.databricks.updates import Clock, UpdateChain
+from sdp_dagster.backends.databricks.updates import UpdateChain
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.lakeflow.dataset import Dataset
-from sdp_runtime.result import RuleCount, TableResult
+from sdp_runtime.result import NOT_VALIDATED, RuleCount, TableResult
 from sdp_runtime.spec import Pipeline, Table
 
 # A pipeline, and the selected tables in it.
@@ -42,8 +44,8 @@ class DatabricksBackend:
         self._resetting = {self._dataset(self._registry.tables[name]).owner for name in names}
 
     def applied_tables(self) -> Collection[Table]:
-        # Deployed specs do not say which file they came from, which is all that this is asked for.
-        return ()
+        deployments = (remote.deployment for remote in self._directory.siblings() if remote.deployment)
+        return [d.table for found in deployments for d in found.datasets if d.name == self._dataset(d.table).name]
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         dataset = self._dataset(table)
@@ -57,7 +59,7 @@ class DatabricksBackend:
     ) -> Generator[TableResult, None, None]:
         work = self._work(pipeline, selection)
         clock = self._clock()
-        deployed = {wanted.name: self._deploy(wanted, progress) for wanted, _ in work}
+        deployed = {wanted.name: self._deploy(wanted, "run", progress) for wanted, _ in work}
         self._refuse_moves(work, deployed)
         left = {dataset.name: (wanted, dataset) for wanted, datasets in work for dataset in datasets}
         unbuilt: set[str] = set()
@@ -78,21 +80,40 @@ class DatabricksBackend:
                     yield result
 
     def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
-        """Lakeflow validates only deployed code, so each pipeline gets back the code that it had."""
         clock = self._clock()
         for wanted, datasets in self._work(pipeline, selection):
-            deployed = self._deploy(wanted, progress)
-            try:
-                self._refuse_moves([(wanted, datasets)], {wanted.name: deployed})
-                chain = UpdateChain(self._workspace, deployed.id, {"validate_only": True}, clock, progress)
-                for _ in chain.follow():
-                    pass
-            finally:
-                self._deployer.restore(deployed)
+            deployed, chain = self._validate(wanted, datasets, clock, progress)
             results = History(self._workspace, self._directory, wanted, deployed.id).results(chain.logs)
             for dataset in datasets:
                 error = None if chain.logs[-1].state == "COMPLETED" else results.failure(dataset.name)
                 yield self._obstacle(dataset, deployed, set()) or self._validated(wanted, dataset, error)
+
+    def _validate(
+        self, wanted: LakeflowPipeline, datasets: list[Dataset], clock: Clock, progress: Progress
+    ) -> tuple[Deployed, UpdateChain]:
+        """Lakeflow validates only deployed code. It is deployed as briefly as can be, so that nobody runs it."""
+
+        def chain_of(id: str) -> UpdateChain:
+            chain = UpdateChain(self._workspace, id, {"validate_only": True}, clock, progress)
+            chain.await_turn()
+            return chain
+
+        while True:
+            remote = self._directory.find(wanted)
+            waited = chain_of(remote.id) if remote and not remote.spec.get("continuous") else None
+            deployed = self._deploy(wanted, "dry run", progress)
+            try:
+                self._refuse_moves([(wanted, datasets)], {wanted.name: deployed})
+                chain = waited or chain_of(deployed.id)
+                list(chain.follow())
+                return deployed, chain
+            except Overtaken:
+                if deployed.status == "updated":
+                    progress.log("Someone started an update just now, which may be running the code of this dry run.")
+            finally:
+                if deployed.status == "updated":
+                    self._deployer.restore(deployed)
+                    progress.log(f"The pipeline {deployed.spec['name']} is as it was before this dry run.")
 
     @cached_property
     def _workspace(self) -> Workspace:
@@ -126,11 +147,11 @@ class DatabricksBackend:
             )
         return work
 
-    def _deploy(self, wanted: LakeflowPipeline, progress: Progress) -> Deployed:
-        deployed = self._deployer.deploy(wanted, explicit=False, resetting=self._resetting)
+    def _deploy(self, wanted: LakeflowPipeline, purpose: Purpose, progress: Progress) -> Deployed:
+        deployed = self._deployer.deploy(wanted, purpose, self._resetting)
         if deployed.status != "unchanged":
             progress.log(f"The pipeline {deployed.spec.get('name')} ({deployed.id}) was {deployed.status}.")
-        for note in deployed.revision.notes:
+        for note in (*deployed.revision.adoption, *deployed.revision.notes):
             progress.log(note)
         return deployed
 
@@ -139,7 +160,7 @@ class DatabricksBackend:
         for wanted, datasets in work:
             found = deployed[wanted.name]
             if {move.table for move in found.moves} & {dataset.name for dataset in datasets}:
-                refusals.append(instructions(found.moves, found.id, released=False))
+                refusals.append(instructions(found.moves, found.id, found.spec["name"], released=False))
         if refusals:
             raise EngineError("\n".join(refusals))
 
@@ -162,14 +183,16 @@ class DatabricksBackend:
             return
         chain = UpdateChain(self._workspace, deployed.id, request_for(datasets, self._resetting), clock, progress)
         history = History(self._workspace, self._directory, wanted, deployed.id)
+        adoption = deployed.revision.adoption
         pending = {dataset.owner for dataset in datasets if is_pending(deployed.spec, dataset.owner)}
         with closing(refresh(chain, history, datasets, progress)) as results:
             for result in results:
                 dataset = self._dataset(self._registry.tables[result.name])
                 if not result.ok:
                     pending.discard(dataset.owner)
-                remark = deployed.revision.remarks.get(dataset.name)
-                yield replace(result, notes=(*result.notes, remark)) if remark else result
+                # With the first table, so that the JSON too names an adopted pipeline's old source.
+                notes = [deployed.revision.remarks.get(dataset.name), *(adoption if dataset == datasets[0] else ())]
+                yield replace(result, notes=(*result.notes, *filter(None, notes)))
         if pending:
             self._deployer.refreshed(deployed.id, pending)
 
@@ -180,7 +203,7 @@ class DatabricksBackend:
         quoted = (error or "").replace("`", "").lower()
         unbuilt = [name for name in sources & planned if "table_or_view_not_found" in quoted and f" {name} " in quoted]
         if unbuilt:
-            note = f"Not validated: its pipeline reads {unbuilt[0]}, which has not been built yet."
+            note = f"{NOT_VALIDATED} its pipeline reads {unbuilt[0]}, which has not been built yet."
             return TableResult(dataset.table.name, "unchanged", notes=(note,))
         return TableResult(dataset.table.name, "failed" if error else "unchanged", error=error)
 

@@ -8,7 +8,7 @@ from typing import Literal
 from sdp_dagster.backends.databricks import artifact, pipeline_spec
 from sdp_dagster.backends.databricks.adoption import check_adoption
 from sdp_dagster.backends.databricks.directory import Directory, Remote
-from sdp_dagster.backends.databricks.errors import WorkspaceError
+from sdp_dagster.backends.databricks.errors import Overtaken, WorkspaceError
 from sdp_dagster.backends.databricks.ownership import Move, Ownership
 from sdp_dagster.backends.databricks.pipeline_spec import Spec
 from sdp_dagster.backends.databricks.revision import Revision, first_deployment, revise, without
@@ -20,10 +20,7 @@ from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.lakeflow.deployment import Deployment
 
 _ATTEMPTS = 5
-
-
-class _Overtaken(Exception):
-    """The pipeline changed under our edit: by someone else, or by our own repeated request."""
+Purpose = Literal["deploy", "run", "dry run"]
 
 
 @dataclass(frozen=True)
@@ -45,13 +42,13 @@ class Deployer:
         self._directory = directory
         self._ownership = Ownership(workspace, directory)
 
-    def deploy(self, wanted: LakeflowPipeline, explicit: bool, resetting: Collection[str] = ()) -> Deployed:
-        """`explicit` is the `deploy` command. `resetting` are the tables about to get a full refresh."""
+    def deploy(self, wanted: LakeflowPipeline, purpose: Purpose, resetting: Collection[str] = ()) -> Deployed:
+        """`resetting` are the tables about to get a full refresh."""
         first = self._directory.find(wanted)
         for _ in range(_ATTEMPTS):
             try:
-                id, spec, revision, moves = self._attempt(wanted, explicit, resetting)
-            except _Overtaken:
+                id, spec, revision, moves = self._attempt(wanted, purpose, resetting)
+            except Overtaken:
                 continue
             changed = first and pipeline_spec.differs(first.spec, spec)
             status: Literal["created", "updated", "unchanged"] = (
@@ -75,7 +72,7 @@ class Deployer:
                 fresh = first_deployment(wanted, self._project.pipeline_prefix)
                 try:
                     self._write(remote, remote.spec, without(remote.deployment, names, fresh))
-                except _Overtaken:
+                except Overtaken:
                     return notes + self.release(wanted, deployed)
                 notes.append(f"Taken out of {remote.label}, with their data kept: {', '.join(names)}.")
         return notes
@@ -98,7 +95,7 @@ class Deployer:
                 return
 
     def _attempt(
-        self, wanted: LakeflowPipeline, explicit: bool, resetting: Collection[str]
+        self, wanted: LakeflowPipeline, purpose: Purpose, resetting: Collection[str]
     ) -> tuple[str, Spec, Revision, list[Move]]:
         remote = self._directory.find(wanted)
         notes = self._check(remote, wanted) if remote else []
@@ -113,12 +110,12 @@ class Deployer:
             applied,
             wanted,
             self._project.pipeline_prefix,
-            explicit=explicit,
-            removes=explicit and whole,
+            goes_back=purpose != "run",
+            removes=purpose == "deploy" and whole,
             resetting=resetting,
             left_out={move.table for move in moves},
         )
-        revision.notes[:0] = notes
+        revision.adoption = notes
         current = pipeline_spec.with_pending(remote.spec if remote else pipeline_spec.new_spec(wanted), revision.resets)
         for name in {d.owner for d in wanted.datasets if pipeline_spec.is_pending(current, d.owner)} - set(resetting):
             revision.blocked[name] = f"It was deployed for a full refresh that did not finish. Run {FULL_REFRESH}."
@@ -156,7 +153,7 @@ class Deployer:
         if remote is None:
             return self._create(spec), spec
         if not self._try_replace(remote, spec):
-            raise _Overtaken
+            raise Overtaken
         return remote.id, spec
 
     def _create(self, spec: Spec) -> str:
@@ -164,7 +161,7 @@ class Deployer:
             return self._workspace.create_pipeline(spec)
         except WorkspaceError:
             if any(status["name"] == spec["name"] for status in self._workspace.pipelines(spec["name"])):
-                raise _Overtaken from None
+                raise Overtaken from None
             raise
         finally:
             self._directory.forget(None)

@@ -58,9 +58,15 @@ class Directory:
         if id not in self._remotes:
             found = self._workspace.pipeline(id)
             spec = found.get("spec", {}) | ({"run_as": found["run_as"]} if found.get("run_as") else {})
+            deployment = self.deployment(spec)
+            # The answer may name the identity only in this other form.
+            if (ours := deployment and deployment.settings.get("run_as")) and found.get(
+                "run_as_user_name"
+            ) in ours.values():
+                spec.setdefault("run_as", ours)
             legacy = bool(spec.get("target")) or not (spec.get("schema") and spec.get("catalog"))
             has_run = bool(found.get("latest_updates"))
-            self._remotes[id] = Remote(id, spec, found.get("last_modified"), legacy, has_run, self.deployment(spec))
+            self._remotes[id] = Remote(id, spec, found.get("last_modified"), legacy, has_run, deployment)
         return self._remotes[id]
 
     def siblings(self, more: Iterable[str] = ()) -> Iterator[Remote]:

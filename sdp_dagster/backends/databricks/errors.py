@@ -19,5 +19,13 @@ class Conflict(WorkspaceError):
     pass
 
 
+class Throttled(WorkspaceError):
+    """The workspace did not act on it."""
+
+
 class Unanswered(WorkspaceError):
     """The workspace may or may not have acted on it."""
+
+
+class Overtaken(Exception):
+    """Something got in between a look at a pipeline and the step that relied on it."""

@@ -40,10 +40,11 @@ class History:
         """A broken fail rule counts only while no later update has got past it."""
         counts: dict[str, RuleCount] = {}
         rules = next(dataset for dataset in self._wanted.datasets if dataset.name == name).table.checks
-        newest = not skip
+        got_past = bool(skip)
         for results in (r for r in self._recent(skip) if r.took_part(name)):
-            counts = results.checks(name) | (dict(results.result(name).checks) if newest else {}) | counts
-            newest = False
+            result = results.result(name)
+            counts = results.checks(name) | ({} if got_past else dict(result.checks)) | counts
+            got_past |= result.ok
             if len(counts) == len(rules):
                 break
         return counts

@@ -1,13 +1,14 @@
 """Finds the updates that someone else started."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
 from typing import Literal
 
-from sdp_dagster.backends.databricks.directory import Directory
-from sdp_dagster.backends.databricks.events import TERMINAL
+from sdp_dagster.backends.databricks.events import TERMINAL, Json, UpdateLog
 from sdp_dagster.backends.databricks.history import History
+from sdp_dagster.backends.databricks.updates import is_successor
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_runtime.result import TableResult
@@ -15,7 +16,8 @@ from sdp_runtime.result import TableResult
 # Whether a Dagster run has recorded an update, or is still following it.
 Claim = Literal["recorded", "following", None]
 _UPDATES_SEARCHED = 500
-_UPDATES_PER_TICK = 5
+# After this, an update's events have been listed and any successor has started.
+_SETTLING = timedelta(seconds=60)
 
 
 @dataclass
@@ -24,40 +26,60 @@ class Position:
 
     # Empty if it had none when we first looked.
     last: str | None = None
-    # An update that had ended while its events had not all been listed.
-    settling: str | None = None
+    # The newest update that had ended at the look before.
+    ended: str | None = None
 
 
-def outside_results(
-    workspace: Workspace,
-    directory: Directory,
-    wanted: LakeflowPipeline,
-    id: str,
-    position: Position,
-    claim: Callable[[str], Claim],
-) -> Iterator[list[TableResult]]:
-    """The results of each update, oldest first. `position` moves on as they are taken."""
-    recent = islice(workspace.updates(id), 25 if position.last is None else _UPDATES_SEARCHED)
-    later = list(takewhile(lambda update: update["update_id"] != position.last, recent))
+@dataclass(frozen=True)
+class Found:
+    results: list[TableResult]
+    # Tables that a Dagster run has refreshed since.
+    overtaken: set[str]
+
+
+def outside_updates(
+    workspace: Workspace, history: History, wanted: LakeflowPipeline, position: Position, claim: Callable[[str], Claim]
+) -> Iterator[Found]:
+    """Each update with its successors, oldest first. `position` moves on as they are taken."""
+    recent = islice(workspace.updates(history.id), 25 if position.last is None else _UPDATES_SEARCHED)
+    updates = list(takewhile(lambda update: update["update_id"] != position.last, recent))[::-1]
+    ids = [update["update_id"] for update in updates]
+    settled = set(ids[: ids.index(position.ended) + 1] if position.ended in ids else ())
+    position.ended = next((u["update_id"] for u in reversed(updates) if u.get("state") in TERMINAL), None)
+    chains = _chains(updates)
     if position.last is None:
         # The first look starts at the last finished refresh, not at the pipeline's whole past.
-        finished = (i for i, u in enumerate(later) if u.get("state") in TERMINAL and not u.get("validate_only"))
-        start = next(finished, len(later)) + 1
-        position.last, later = later[start]["update_id"] if start < len(later) else "", later[:start]
-    history, read = History(workspace, directory, wanted, id), 0
-    for update in reversed(later):
-        claimed = claim(update["update_id"])
-        if update.get("state") not in TERMINAL or claimed == "following" or read == _UPDATES_PER_TICK:
+        done = [i for i, c in enumerate(chains) if c[-1].get("state") in TERMINAL and not c[0].get("validate_only")]
+        start = done[-1] if done else 0
+        position.last, chains = chains[start - 1][-1]["update_id"] if start else "", chains[start:]
+    claims = {update["update_id"]: claim(update["update_id"]) for chain in chains for update in chain}
+    for number, chain in enumerate(chains):
+        if chain[-1].get("state") not in TERMINAL or "following" in (claims[u["update_id"]] for u in chain):
             return
-        found = []
-        if not claimed and not update.get("validate_only"):
-            log, read = history.log(update), read + 1
-            if not log.has_its_end and position.settling != log.id:
-                position.settling = log.id
-                return
-            results = history.results([log])
-            # An update that fails before any flow has started names no table, and concerns all that it selected.
-            names = [d.name for d in wanted.datasets if results.took_part(d.name) or results.failed_early(d.name)]
-            found = [results.result(name) for name in names]
-        position.last = update["update_id"]
-        yield found
+        logs = [history.log(u) for u in chain if not claims[u["update_id"]] and not u.get("validate_only")]
+        if logs and logs[-1].id not in settled and not _is_old(logs[-1]):
+            return
+        results = []
+        if logs:
+            read = history.results(logs)
+            results = [
+                read.result(d.name) for d in wanted.datasets if read.took_part(d.name) or read.failed_early(d.name)
+            ]
+        ours = [u for later in chains[number + 1 :] for u in later if claims[u["update_id"]]]
+        since = {name for u in ours for name in (*u.get("refresh_selection", ()), *u.get("full_refresh_selection", ()))}
+        position.last = chain[-1]["update_id"]
+        yield Found(results, {dataset.table.name for dataset in wanted.datasets if dataset.name in since})
+
+
+def _chains(updates: Sequence[Json]) -> list[list[Json]]:
+    chains: list[list[Json]] = []
+    for update in updates:
+        if chains and is_successor(update) and chains[-1][-1].get("state") != "COMPLETED":
+            chains[-1].append(update)
+        else:
+            chains.append([update])
+    return chains
+
+
+def _is_old(log: UpdateLog) -> bool:
+    return log.has_its_end and datetime.fromisoformat(log.latest_time or "") < datetime.now(UTC) - _SETTLING

@@ -1,6 +1,6 @@
 """A table has one owning pipeline. Finds the tables that would change theirs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sdp_dagster.backends.databricks.directory import Directory
@@ -13,6 +13,8 @@ from sdp_runtime.flows.quoting import nested
 class Move:
     table: str
     source_id: str
+    # With its name, if we may see that.
+    source: str
 
 
 class Ownership:
@@ -20,12 +22,21 @@ class Ownership:
         self._workspace = workspace
         self._directory = directory
         self._schemas: dict[str, dict[str, str | None]] = {}
+        self._labels: dict[str, str] = {}
         self._defined: dict[str, str] | None = None
 
     def moves(self, names: Sequence[str], destination: str | None) -> list[Move]:
         """Unity Catalog knows, where it lets us see the table. Otherwise our other pipelines' specs tell."""
         owners = {name: self._listed(name).get(name) or self.survey().get(name) for name in names}
-        return [Move(name, owner) for name, owner in owners.items() if owner and owner != destination]
+        return [Move(name, id, self._label(id)) for name, id in owners.items() if id and id != destination]
+
+    def _label(self, id: str) -> str:
+        if id not in self._labels:
+            try:
+                self._labels[id] = self._directory.get(id).label
+            except (Missing, Denied):
+                self._labels[id] = id
+        return self._labels[id]
 
     def survey(self) -> dict[str, str]:
         if self._defined is None:
@@ -52,18 +63,18 @@ def statement(table: str, destination: str) -> str:
     return f'ALTER STREAMING TABLE {nested(table)} SET TBLPROPERTIES("pipelines.pipelineId"="{destination}");'
 
 
-def instructions(moves: Iterable[Move], destination: str, released: bool) -> str:
+def instructions(moves: Sequence[Move], destination: str, label: str, released: bool) -> str:
     """`released` says that our pipelines no longer define the tables."""
-    moves = list(moves)
-    sources = ", ".join(dict.fromkeys(move.source_id for move in moves))
+    sources = ", ".join(dict.fromkeys(move.source for move in moves))
     steps = [
         *([] if released else ["Run `sdp-dagster deploy`, which takes them out of the pipelines that it deployed."]),
         f"Stop any update of {sources}. If someone else's code defines the tables there, remove them from it.",
-        "As the owner of both pipelines, run:" + "".join(f"\n     {statement(m.table, destination)}" for m in moves),
+        "As the owner of both pipelines, on Databricks Runtime 16.3 or later, run:"
+        + "".join(f"\n     {statement(move.table, destination)}" for move in moves),
         "Run `sdp-dagster deploy` again.",
     ]
-    names = ", ".join(move.table for move in moves)
     return (
-        f"The owner of {names} would change from the pipeline {sources} to {destination}. "
-        "Undo the change of mode or group, or name the owner under `pipeline_ids`. Or move the tables:"
+        f"The owner of {', '.join(move.table for move in moves)} would change from {sources} to {label} "
+        f"({destination}). To adopt an existing pipeline, name its id under `pipeline_ids`. To undo a change of mode "
+        "or group, undo it and run `sdp-dagster deploy`. To move the tables, whose checkpoints may not survive it:"
     ) + "".join(f"\n  {number}. {step}" for number, step in enumerate(steps, 1))

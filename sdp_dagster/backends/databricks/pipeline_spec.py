@@ -40,6 +40,12 @@ def merged(current: Spec, earlier: Mapping[str, Any], deployment: Deployment, fo
     return spec | {"root_path": folder, "libraries": [{"file": {"path": f"{folder}/{ENTRY_NAME}"}}]}
 
 
+def own_part(spec: Spec, wanted: LakeflowPipeline) -> Spec:
+    """For printing. Someone else's settings may hold credentials."""
+    basics = ("name", "catalog", "schema", "serverless", "edition", "root_path", "libraries")
+    return {key: spec[key] for key in basics if key in spec} | dict(wanted.settings)
+
+
 def differs(current: Spec, spec: Spec) -> bool:
     """The server leaves out what is false or empty."""
     return any((current.get(key) or None) != (spec.get(key) or None) for key in {*current, *spec})

@@ -8,7 +8,8 @@ _HIDDEN = "[row data removed]"
 # A row has no end that can be trusted, so all that follows goes.
 _ROW_STARTS = re.compile(
     r"(Input data:|Output record:|Malformed records? (?:are detected in record parsing|found)?:|"
-    r"Malformed CSV record|unknown fields during parsing:|rows for key|Parsed content:|The value (?=['\d-])|"
+    r"Malformed CSV record|violated by row with values:|Duplicate map key|Unparseable date:|"
+    r"unknown fields during parsing:|rows for key|Parsed content:|The value (?=['\d-])|"
     r"Cannot parse the (?:field name|value)|Text (?=')|For input string:|\[Source: )(?s:.*)"
 )
 _VIOLATED = re.compile(r"Violated expectations: '(.*?)'(?:\.|$)", re.DOTALL)

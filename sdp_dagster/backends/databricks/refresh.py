@@ -38,6 +38,8 @@ def refresh(
     results = history.results(chain.logs)
     for dataset in datasets:
         yield _with_last_counts(dataset, results, history, [log.id for log in chain.logs])
+    for log in chain.logs:
+        progress.claim(log.id, reported=True)
 
 
 def _as_they_finish(

@@ -14,6 +14,7 @@ from sdp_runtime.lakeflow.dataset import Dataset, rule_name
 from sdp_runtime.result import RuleCount, Status, TableResult, UpdateFacts
 from sdp_runtime.spec import Table, spec_hash
 
+_UNDER_WAY = ("QUEUED", "PLANNING", "STARTING", "RUNNING")
 _FIXES = {
     "EXPECTATION_VIOLATION": "Correct the rule, or the data.",
     "TABLE_OR_VIEW_NOT_FOUND": "Lakeflow resolves every table of a pipeline, selected or not. Build that source first.",
@@ -48,8 +49,9 @@ class Results:
         return self._outcomes[-1].get(name, Outcome()).has("STARTING", "RUNNING")
 
     def is_done(self, name: str) -> bool:
-        """While the update goes on."""
-        return self._outcomes[-1].get(name, Outcome()).finished_flows >= len(self._datasets[name].table.flows)
+        """While the update goes on. A retry would empty a table again that is getting a full refresh."""
+        finished = self._outcomes[-1].get(name, Outcome()).finished_flows
+        return finished >= len(self._datasets[name].table.flows) and self._last_reset(name) is None
 
     def failed_early(self, name: str) -> bool:
         """Whether the update was meant for the table, and failed before any table had finished."""
@@ -80,7 +82,7 @@ class Results:
             return TableResult(table.name, status, checks=checks, error=f"{error}{self._fix(error)} {self._place.url}")
         seen = self._seen(name)
         counts = self._counts(name)
-        known = any(outcome.flows for outcome in seen) and not _incomplete(seen)
+        known = not self._incomplete(name)
         changed = any(counts.get(key) for key in ("rows_written", "rows_deleted")) or self._last_reset(name) is not None
         ran = self._place.ran.get(name)
         columns = () if table.cdc else next((o.columns for o in reversed(seen) if o.columns), ())
@@ -98,23 +100,26 @@ class Results:
         dataset, checks = self._datasets[name], {}
         for rule in (rule for rule in self._wanted[name].table.checks if rule in dataset.table.checks):
             partner = dataset.table.quarantine if dataset.counted_on_quarantine(rule) else dataset.table.name
-            seen, key = self._seen(dataset.qualified(partner)) if partner else [], rule_name(rule)
+            if partner is None:
+                continue
+            seen, key = self._seen(dataset.qualified(partner)), rule_name(rule)
+            exact = not self._incomplete(dataset.qualified(partner))
             passed, failed = sum(o.passed[key] for o in seen), sum(o.failed[key] for o in seen)
             if rule.action == "quarantine_copy":
                 passed, failed = failed, passed
             # A sum that may be too low still proves a failure.
-            if failed or (passed and not _incomplete(seen)):
-                checks[rule.check] = RuleCount(passed, failed, _time(seen), exact=not _incomplete(seen))
+            if failed or (passed and exact):
+                checks[rule.check] = RuleCount(passed, failed, _time(seen), exact)
         return checks
 
     def _verdict(self, name: str) -> tuple[Status, str | None]:
         log, flows = self._logs[-1], self._datasets[name].table.flows
-        for found in reversed(self._outcomes):
+        for found in reversed(self._outcomes[self._last_reset(name) or 0 :]):
             outcome = found.get(name, Outcome())
             if outcome.error:
                 return "failed", outcome.error
             finished = outcome.finished_flows >= max(1, sum(not flow.once for flow in flows))
-            if finished and not outcome.has("QUEUED", "STARTING", "RUNNING", "STOPPED"):
+            if finished and not outcome.has(*_UNDER_WAY, "STOPPED", "SKIPPED"):
                 return "updated", None
             if (
                 outcome.flows
@@ -152,7 +157,15 @@ class Results:
         seen, total = self._seen(name), Counter[str]()
         for flow in (flow for outcome in seen for flow in outcome.flows):
             total.update(flow.counts)
-        return {} if _incomplete(seen) else dict(total)
+        return {} if self._incomplete(name) else dict(total)
+
+    def _incomplete(self, name: str) -> bool:
+        """Whether events are cut short, or the end of a flow was never listed."""
+        seen = [outcome for outcome in self._seen(name) if outcome.flows]
+        if not seen or any(flow.incomplete for outcome in seen for flow in outcome.flows):
+            return True
+        expected = sum(not flow.once for flow in self._datasets[name].table.flows) if name in self._datasets else 1
+        return self._logs[-1].state == "COMPLETED" and (seen[-1].has(*_UNDER_WAY) or len(seen[-1].flows) < expected)
 
     def _seen(self, name: str) -> list[Outcome]:
         """A retry of a full refresh starts the table's counts again."""
@@ -190,10 +203,6 @@ def _rule_effects(
         # To Lakeflow, a row that moves is a dropped one.
         dropped = None if dropped is None or quarantined is None else max(0, dropped - quarantined)
     return {"rows_read": read, "rows_dropped": dropped, "rows_quarantined": quarantined}
-
-
-def _incomplete(seen: Sequence[Outcome]) -> bool:
-    return any(flow.incomplete for outcome in seen for flow in outcome.flows)
 
 
 def _time(seen: Sequence[Outcome]) -> str:

@@ -26,6 +26,7 @@ class Revision:
     # Main tables whose new spec is safe only with a full refresh.
     resets: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    adoption: list[str] = field(default_factory=list)
 
 
 def first_deployment(wanted: LakeflowPipeline, prefix: str) -> Deployment:
@@ -39,19 +40,21 @@ def revise(
     wanted: LakeflowPipeline,
     prefix: str,
     *,
-    explicit: bool,
+    goes_back: bool,
     removes: bool,
     resetting: Collection[str],
     left_out: Collection[str],
 ) -> Revision:
-    """`explicit` is the `deploy` command, which alone may go back to an earlier version."""
+    """A run neither goes back to an earlier version nor removes a table, since its files may be stale."""
     fresh = first_deployment(wanted, prefix)
     applied = applied or replace(fresh, datasets=())
-    stale = set() if explicit else set(applied.superseded)
-    frozen = not explicit and (fresh.runtime in stale or _numbers(applied.release) > _numbers(fresh.release))
+    stale = set() if goes_back else set(applied.superseded)
+    frozen = not goes_back and (fresh.runtime in stale or _numbers(applied.release) > _numbers(fresh.release))
     revision, old = Revision(applied), {dataset.name: dataset for dataset in applied.datasets}
     chosen = {name: dataset for name, dataset in old.items() if not removes}
     held: set[str] = set()
+    gone = sorted(old.keys() - {dataset.name for dataset in wanted.datasets})
+    taken = {claim: name for name in gone if name in chosen for claim in old[name].local_names}
     for owner, unit in _units(wanted).items():
         changed = [d for d in unit if d.name not in old or version(d) != version(old[d.name])]
         reasons = [reason for d in changed if d.name in old for reason in reset_reasons(old[d.name].table, d.table)]
@@ -63,12 +66,15 @@ def revise(
             if all(dataset.name in old for dataset in unit):
                 revision.remarks[owner] = f"It ran with its deployed spec, which is later than these files. {_GO_BACK}"
             else:
-                revision.blocked[owner] = f"The pipeline was deployed from later files, without it. {_GO_BACK}"
+                revision.blocked[owner] = "It was taken out of the pipeline. To put it back, run `sdp-dagster deploy`."
             held.add(owner)
         elif reasons and owner not in resetting:
             revision.blocked[owner] = (
                 f"Its {'; '.join(reasons)}, so it keeps its old spec. Undo the edit, or run {FULL_REFRESH}."
             )
+            held.add(owner)
+        elif rivals := sorted({taken[name] for d in changed for name in d.local_names if name in taken}):
+            revision.blocked[owner] = f"It has a flow name of {rivals[0]}, which only `sdp-dagster deploy` takes out."
             held.add(owner)
         elif parents := sorted(held.intersection(unit[0].upstream)):
             # Its new spec may use a column that the parent's old one lacks, which would fail every table.
@@ -79,7 +85,7 @@ def revise(
         keeps_old = owner in revision.blocked or owner in held
         chosen |= {n: d for n, d in old.items() if d.owner == owner} if keeps_old else {d.name: d for d in unit}
 
-    if gone := sorted(old.keys() - {dataset.name for dataset in wanted.datasets}):
+    if gone:
         kept = [name for name in gone if name in chosen]
         revision.notes += [f"The pipeline also has {', '.join(kept)}, which only `deploy` takes out."] if kept else []
         out = [name for name in gone if name not in chosen]

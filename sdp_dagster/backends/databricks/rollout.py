@@ -46,12 +46,14 @@ def roll_out(registry: Registry) -> Iterator[Report]:
             yield Report(wanted, "observed", wanted.id)
             continue
         try:
-            deployed = deployer.deploy(wanted, explicit=True)
-            notes = [*deployed.revision.notes, *deployer.release(wanted, deployed)]
+            deployed = deployer.deploy(wanted, "deploy")
+            notes = [*deployed.revision.adoption, *deployed.revision.notes, *deployer.release(wanted, deployed)]
         except EngineError as error:
             yield Report(wanted, "failed", wanted.id, error=str(error))
             continue
         moving = {d.owner for d in wanted.datasets if d.name in {move.table for move in deployed.moves}}
         notes += [f"{name}: {reason}" for name, reason in deployed.revision.blocked.items() if name not in moving]
-        todo = instructions(deployed.moves, deployed.id, released=True) if deployed.moves else None
-        yield Report(wanted, deployed.status, deployed.id, deployed.spec, notes, todo)
+        todo = (
+            instructions(deployed.moves, deployed.id, deployed.spec["name"], released=True) if deployed.moves else None
+        )
+        yield Report(wanted, deployed.status, deployed.id, pipeline_spec.own_part(deployed.spec, wanted), notes, todo)

@@ -1,16 +1,16 @@
 """Starts an update, follows it and its successors, and stops it if we are stopped."""
 
-import time
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
 from sdp_dagster.backends.base import Progress
-from sdp_dagster.backends.databricks.errors import Conflict, Unanswered, WorkspaceError
+from sdp_dagster.backends.databricks.clock import Clock
+from sdp_dagster.backends.databricks.errors import Conflict, Overtaken, Throttled, Unanswered, WorkspaceError
 from sdp_dagster.backends.databricks.events import TERMINAL, Json, UpdateLog
 from sdp_dagster.backends.databricks.redaction import redacted
 from sdp_dagster.backends.databricks.workspace import Workspace
-from sdp_runtime.engine.errors import EngineError
 
 _SUCCESSOR_CAUSES = ("RETRY_ON_FAILURE", "SCHEMA_CHANGE", "SERVICE_UPGRADE", "INFRASTRUCTURE_MAINTENANCE")
 # In polls: how long a successor may take to appear, and the event log to show an update's end.
@@ -18,29 +18,6 @@ _SUCCESSOR_POLLS = 6
 _LAG_POLLS = 6
 _OVERLAP = timedelta(seconds=60)
 _RETRIES = "pipelines.numUpdateRetryAttempts"
-
-
-class Clock:
-    """The pauses of one step, and its time limit."""
-
-    def __init__(self, poll_seconds: float, timeout_minutes: float) -> None:
-        self.poll = poll_seconds
-        self._minutes = timeout_minutes
-        self._deadline = time.monotonic() + timeout_minutes * 60
-
-    def ticks(self, polls: float | None = None) -> Iterator[None]:
-        """At once, and then at growing intervals. Without `polls` it goes on until the time limit."""
-        pause, end = self.poll / 20, time.monotonic() + (polls or 0) * self.poll
-        yield
-        while polls is None or time.monotonic() < end:
-            if polls is None and time.monotonic() > self._deadline:
-                raise EngineError(
-                    f"The time limit of {self._minutes:g} minutes has passed.",
-                    "Raise `timeout_minutes` in the target, if the work needs longer.",
-                )
-            time.sleep(pause)
-            pause = min(self.poll, pause * 1.5)
-            yield
 
 
 class UpdateChain:
@@ -56,6 +33,16 @@ class UpdateChain:
         # The newest update before our request, and whether that request may have got through unseen.
         self._before: str | None = None
         self._in_doubt = False
+        self._awaited: set[str] = set()
+        self._gives_way = False
+
+    def await_turn(self) -> None:
+        """Waits until the pipeline is idle. If someone then gets in first, `follow` raises Overtaken."""
+        self._gives_way = True
+        for _ in self._clock.ticks():
+            if not (newest := self._newest()) or newest.get("state") in TERMINAL:
+                return
+            self._announce(newest)
 
     def follow(self) -> Generator[None, None, None]:
         """Yields after each look at a running update. When it ends, `logs` is complete."""
@@ -69,17 +56,15 @@ class UpdateChain:
             raise
 
     def _start(self) -> Json:
-        announced = None
         for _ in self._clock.ticks():
             if self._in_doubt and (ours := self._unconfirmed()):
                 return ours
-            newest = self._newest()
+            newest, doubted = self._newest(), self._in_doubt
             if newest and newest.get("state") not in TERMINAL:
-                if announced != (url := self._workspace.update_url(self._id, newest["update_id"])):
-                    self._progress.log(f"Waiting for an update that someone else started: {url}")
-                announced = url
+                if self._gives_way:
+                    raise Overtaken
+                self._announce(newest)
                 continue
-            doubted = self._in_doubt
             if not doubted:
                 self._before = newest["update_id"] if newest else None
             self._in_doubt = True
@@ -87,13 +72,18 @@ class UpdateChain:
                 return {"update_id": self._workspace.start_update(self._id, self._request)}
             except Unanswered:
                 continue
-            except Conflict:
-                # Someone was quicker, unless it is an earlier request of ours.
+            except WorkspaceError as error:
                 self._in_doubt = doubted
-            except WorkspaceError:
-                self._in_doubt = doubted
-                raise
+                # After a conflict, someone was quicker, unless it is an earlier request of ours.
+                if not isinstance(error, Conflict | Throttled):
+                    raise
         raise AssertionError
+
+    def _announce(self, update: Json) -> None:
+        if update["update_id"] not in self._awaited:
+            self._awaited.add(update["update_id"])
+            url = self._workspace.update_url(self._id, update["update_id"])
+            self._progress.log(f"Waiting for an update that someone else started: {url}")
 
     def _unconfirmed(self) -> Json | None:
         """The update that a request without an answer has started."""
@@ -147,37 +137,32 @@ class UpdateChain:
         return bool(new)
 
     def _await_successor(self) -> Json | None:
-        log = self.logs[-1]
-        config = log.update.get("config", {})
-        retries = not config.get("development") and config.get("configuration", {}).get(_RETRIES) != "0"
-        if log.state == "COMPLETED":
+        last = self.logs[-1].update
+        if last.get("state") == "COMPLETED":
             return None
-        expected = (retries or log.state == "CANCELED") and not self._request.get("validate_only")
-        for _ in self._clock.ticks(_SUCCESSOR_POLLS if expected else 0):
-            if later := self._since(log.id):
-                return later[-1] if later[-1].get("cause") in _SUCCESSOR_CAUSES else None
+        for _ in self._clock.ticks(_SUCCESSOR_POLLS if _may_be_succeeded(last) else 0):
+            if later := self._since(last["update_id"]):
+                return later[-1] if is_successor(later[-1]) else None
         return None
 
     def _stop(self) -> None:
         """The API stops whichever update is active, so it is called only while that one is ours."""
-        if not (self.logs or self._in_doubt):
-            return
         try:
-            first = self.logs[-1].update if self.logs else self._unconfirmed()
-            for _ in self._clock.ticks(_SUCCESSOR_POLLS) if first else ():
-                assert first is not None
-                later = self._since(first["update_id"])
-                active = later[0] if later else self._workspace.update(self._id, first["update_id"])
-                if active.get("state") in (*TERMINAL, "STOPPING") or any(
-                    update.get("cause") not in _SUCCESSOR_CAUSES for update in later
-                ):
-                    return
-                try:
-                    self._workspace.stop(self._id)
-                except Unanswered:
-                    continue
-                self._progress.log(f"Stopped {self._workspace.update_url(self._id, active['update_id'])}")
+            first = self.logs[-1].update if self.logs else self._unconfirmed() if self._in_doubt else None
+            if first is None:
                 return
+            for _ in self._clock.ticks(_SUCCESSOR_POLLS):
+                later = self._since(first["update_id"])
+                last = later[0] if later else self._workspace.update(self._id, first["update_id"])
+                if not all(map(is_successor, later)) or last.get("state") == "STOPPING":
+                    return
+                if last.get("state") not in TERMINAL:
+                    with suppress(Unanswered, Throttled):
+                        self._workspace.stop(self._id)
+                        self._progress.log(f"Stopped {self._workspace.update_url(self._id, last['update_id'])}")
+                        return
+                elif not _may_be_succeeded(last):
+                    return
         except WorkspaceError as error:
             self._progress.log(f"The update may still be running. {error}")
 
@@ -189,6 +174,18 @@ class UpdateChain:
         recent = list(islice(self._workspace.updates(self._id), 25))
         later = list(takewhile(lambda update: update["update_id"] != update_id, recent))
         return later if update_id is None or len(later) < len(recent) else []
+
+
+def is_successor(update: Json) -> bool:
+    """Whether Lakeflow started it in place of the update before."""
+    return update.get("cause") in _SUCCESSOR_CAUSES
+
+
+def _may_be_succeeded(update: Json) -> bool:
+    config = update.get("config", {})
+    retries = not config.get("development") and config.get("configuration", {}).get(_RETRIES) != "0"
+    state = update.get("state")
+    return not update.get("validate_only") and (state == "CANCELED" or (state == "FAILED" and retries))
 
 
 def _earlier(timestamp: str | None) -> str | None:

@@ -13,7 +13,7 @@ from databricks.sdk.errors.base import DatabricksError
 from databricks.sdk.retries import retried
 from databricks.sdk.service.workspace import ExportFormat, ImportFormat
 
-from sdp_dagster.backends.databricks.errors import Conflict, Denied, Missing, Unanswered, WorkspaceError
+from sdp_dagster.backends.databricks.errors import Conflict, Denied, Missing, Throttled, Unanswered, WorkspaceError
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -105,17 +105,24 @@ class Workspace:
     ) -> Json:
         """`once` is for a call that is not safe to repeat. The SDK would, and it has no switch for that."""
         attempts = 0
+        statuses: list[int] = []
 
         def before_attempt(request: requests.PreparedRequest) -> requests.PreparedRequest:
             nonlocal attempts
             attempts += 1
+            if once and statuses == [429]:
+                raise Throttled(f"Databricks is too busy for {method} {path}.")
             if once and attempts > 1:
                 raise Unanswered(f"Databricks did not confirm {method} {path}.")
             if not self._has_answered and attempts > _FIRST_CONTACT_ATTEMPTS:
                 raise WorkspaceError(f"{self.host} does not answer.", "Check the host, and the network to it.")
             request.headers.update(self._client.config.authenticate())
-            request.register_hook("response", self._note_answer)  # type: ignore[no-untyped-call]
+            request.register_hook("response", after_answer)  # type: ignore[no-untyped-call]
             return request
+
+        def after_answer(response: requests.Response, **_: object) -> None:
+            self._has_answered = True
+            statuses.append(response.status_code)
 
         def send() -> Json:
             headers = {"Accept": "application/json"}
@@ -125,9 +132,6 @@ class Workspace:
             return cast(Json, answer)
 
         return self._guarded(f"{method} {path}", send, 0 if once else _REPEATS)
-
-    def _note_answer(self, response: requests.Response, **_: object) -> None:
-        self._has_answered = True
 
     def _pages(self, path: str, key: str, query: Mapping[str, Any], resend: bool = True) -> Iterator[Json]:
         """A short or empty page need not be the last. Events refuse their filter beside a token."""
