@@ -22,7 +22,7 @@ dev: .venv/installed
 	mkdir -p onboarding/.sdp/dagster
 	cp sdp_dagster/cli/dagster.yaml onboarding/.sdp/dagster/
 	cd onboarding/.sdp/dagster && DAGSTER_HOME="$$PWD" SDP_PROJECT="$(CURDIR)/onboarding" \
-		"$(CURDIR)/$(BIN)/dagster" dev --workspace "$(CURDIR)/workspace.yaml" --port $(or $(PORT),3000)
+		SDP_KEEP_LAST_GOOD=1 DAGSTER_DISABLE_TELEMETRY=1 "$(CURDIR)/$(BIN)/dagster" dev --workspace "$(CURDIR)/workspace.yaml" --port $(or $(PORT),3000)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)

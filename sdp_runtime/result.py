@@ -20,6 +20,10 @@ class RuleCount:
     # False if all that is known is that some row failed. Lakeflow does not count a batch that it stops.
     exact: bool = True
 
+    def __str__(self) -> str:
+        rows = f"{self.failed} of {self.passed + self.failed} rows" if self.exact else "An unknown number of rows"
+        return f"{rows} failed, as of {self.counted_at}."
+
 
 @dataclass(frozen=True, slots=True)
 class TableFacts:

@@ -4,8 +4,9 @@ from typing import Any
 
 import dagster as dg
 
+from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.result import RuleCount
-from sdp_runtime.spec import Expectation
+from sdp_runtime.spec import Expectation, Table
 
 _EFFECTS = {
     "warn": "Rows that break it are kept.",
@@ -27,22 +28,15 @@ def check_spec(key: dg.AssetKey, rule: Expectation) -> dg.AssetCheckSpec:
     )
 
 
-def check_result(key: dg.AssetKey, rule: Expectation, count: RuleCount) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(asset_key=key, **_verdict(rule, count))
-
-
-def check_evaluation(key: dg.AssetKey, rule: Expectation, count: RuleCount) -> dg.AssetCheckEvaluation:
-    """The same, for outside a run."""
-    return dg.AssetCheckEvaluation(asset_key=key, **_verdict(rule, count))
-
-
-def _verdict(rule: Expectation, count: RuleCount) -> dict[str, Any]:
+def check_outcome(registry: Registry, table: Table, rule: Expectation, count: RuleCount) -> dict[str, Any]:
+    """The arguments that a check's result in a run and its evaluation by a sensor share."""
+    verdict, tolerance = registry.verdict(table, rule, count), registry.tolerances.get((table.name, rule.check))
     numbers = {"passed_rows": count.passed, "failed_rows": count.failed} if count.exact else {}
-    rows = f"{count.failed} of {count.passed + count.failed} rows" if count.exact else "An unknown number of rows"
+    limits = tolerance.model_dump(exclude_defaults=True) if tolerance else {}
     return {
         "check_name": rule.check,
-        "passed": count.failed == 0,
-        "severity": dg.AssetCheckSeverity.ERROR if rule.action == "fail" else dg.AssetCheckSeverity.WARN,
-        "description": f"{rows} failed, as of {count.counted_at}.",
-        "metadata": {"rule": rule.condition, **numbers, "counted_at": count.counted_at},
+        "passed": verdict.passed,
+        "severity": dg.AssetCheckSeverity.ERROR if verdict.is_error else dg.AssetCheckSeverity.WARN,
+        "description": str(count),
+        "metadata": {"rule": rule.condition, **numbers, **limits, "counted_at": count.counted_at},
     }

@@ -1,4 +1,4 @@
-"""Assets, checks, jobs and schedules from a registry."""
+"""Assets, checks, jobs, schedules and sensors from a registry."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,9 @@ import dagster as dg
 from pydantic import Field
 
 from sdp_dagster.assets.checks import check_spec
+from sdp_dagster.assets.file_sensor import file_sensor
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.onboarding_sensor import onboarding_sensor
 from sdp_dagster.assets.step import GroupStep
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.assets.update_sensor import update_sensor
@@ -16,6 +18,7 @@ from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.onboarding.names import group_name
 from sdp_dagster.onboarding.registry import Registry, load_registry
+from sdp_dagster.onboarding.settings import Scheduled
 from sdp_runtime.spec import Pipeline, Table
 
 if TYPE_CHECKING:
@@ -51,28 +54,34 @@ def build_definitions(
     graph = AssetGraph(registry, translator or SdpTranslator(), prefix)
     settings = registry.project.settings
 
-    def job(name: str, description: str, tables: Iterable[Table]) -> Any:
+    jobs, schedules = [], []
+
+    def add_job(name: str, description: str, tables: Iterable[Table], owner: Scheduled | None) -> None:
         selection = dg.AssetSelection.assets(*(graph.keys[table.name] for table in tables))
-        return dg.define_asset_job(
+        job = dg.define_asset_job(
             f"{prefix}{name}", selection, description=description, executor_def=executor or dg.in_process_executor
         )
+        jobs.append(job)
+        if owner and owner.schedule:
+            schedules.append(
+                dg.ScheduleDefinition(job=job, cron_schedule=owner.schedule, execution_timezone=settings.timezone)
+            )
 
-    jobs, schedules = [], []
     for pipeline in registry.pipelines:
         name = group_name(pipeline.group)
-        jobs.append(job(f"group_{name}", f"Every table of the group {name}.", pipeline.tables))
-        if (group := settings.groups.get(pipeline.group)) and group.schedule:
-            schedules.append(
-                dg.ScheduleDefinition(job=jobs[-1], cron_schedule=group.schedule, execution_timezone=settings.timezone)
-            )
+        add_job(
+            f"group_{name}", f"Every table of the group {name}.", pipeline.tables, settings.groups.get(pipeline.group)
+        )
     for layer in dict.fromkeys(table.layer for table in registry.tables.values()):
-        tables = (table for table in registry.tables.values() if table.layer == layer)
-        jobs.append(job(f"layer_{layer}", f"Every {layer} table.", tables))
+        tables = [table for table in registry.tables.values() if table.layer == layer]
+        runnable = [table for table in tables if table.name not in registry.observed]
+        add_job(f"layer_{layer}", f"Every {layer} table.", runnable or tables, getattr(settings.layers, layer))
+    sensors = (onboarding_sensor, file_sensor, *([update_sensor] if registry.lakeflow else []))
     return dg.Definitions(
         assets=[*group_assets(registry, graph, Progress(), prefix, databricks), *graph.sources],
         jobs=jobs,
         schedules=schedules,
-        sensors=[update_sensor(registry, graph, databricks, prefix)] if registry.lakeflow else [],
+        sensors=[sensor(registry, graph, databricks, prefix) for sensor in sensors],
         resources=RESOURCES,
         executor=executor,
     )

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.backends.base import Backend
+from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.spec.reset import reset_together
 
 
 def check_full_refresh(registry: Registry, graph: AssetGraph, backend: Backend, selected: Collection[str]) -> None:
     tables = registry.tables
-    needed = reset_together(tables, selected)
+    needed = [tables[name] for name in Dependants(tables).of(selected)]
     if protected := [table.name for table in needed if not table.resettable]:
         raise EngineError(
             f"The full refresh is refused: it would reset {', '.join(protected)}, where "
@@ -20,7 +20,7 @@ def check_full_refresh(registry: Registry, graph: AssetGraph, backend: Backend, 
         )
     names = {table.name for table in needed}
     # One onboarding file does not show what other files stream from it.
-    for other in backend.applied_tables() if registry.project.single_file else ():
+    for other in backend.applied().tables.values() if registry.project.single_file else ():
         # Deployed specs do not say where they came from.
         file = Path(other.origin.file)
         elsewhere = not other.origin.file or (file.is_file() and file not in registry.project.files)

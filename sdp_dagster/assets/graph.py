@@ -1,10 +1,13 @@
 """The asset specs of a project: its tables, its outside sources, and the edges between them."""
 
 from collections import Counter
+from textwrap import indent
 
 import dagster as dg
 
+from sdp_dagster.assets.lineage import column_metadata
 from sdp_dagster.assets.translator import SdpTranslator, table_key
+from sdp_dagster.onboarding.lineage import Column, source_name
 from sdp_dagster.onboarding.names import dagster_name
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.spec import Source, Table
@@ -34,10 +37,19 @@ class AssetGraph:
         group = self._registry.project.settings.groups.get(table.group)
         given = {dep.asset_key for dep in spec.deps}
         # A quarantine table runs with its owner, so it waits for all that the owner reads.
-        parents = dict.fromkeys(self._source_key(flow.source) for flow in self._registry.tables[table.owner].flows)
+        sources = (flow.source for flow in self._registry.tables[table.owner].flows)
+        parents = {source_name(source): self._source_key(source) for source in sources}
+        columns = column_metadata(self._registry.columns[table.name].values(), parents.__getitem__)
         owners = [owner for owner in group.owners if owner not in spec.owners] if group else []
-        spec = spec.merge_attributes(deps=[key for key in parents if key not in given], owners=owners)
-        return spec.replace_attributes(skippable=True)
+        spec = spec.merge_attributes(deps=[key for key in parents.values() if key not in given], owners=owners)
+        if self._registry.broken:
+            first = indent(str(self._registry.broken[0]), "    ")
+            notice = f"The files have errors, so this is the last good version.\n\n{first}"
+            spec = spec.replace_attributes(description=f"{notice}\n\n{spec.description or ''}")
+        policy = spec.freshness_policy
+        if policy is None and group and group.freshness:
+            policy = dg.FreshnessPolicy.time_window(group.freshness.fail_after, group.freshness.warn_after)
+        return spec.replace_attributes(skippable=True, metadata={**columns, **spec.metadata}, freshness_policy=policy)
 
     def _source_key(self, source: Source) -> dg.AssetKey:
         if source.table:
@@ -60,7 +72,11 @@ def _folder_specs(registry: Registry, prefix: str) -> dict[str, dg.AssetSpec]:
             description=f"{(source.data_format or '').upper()} files.",
             group_name="sources",
             kinds={source.data_format or "file"},
-            metadata={"path": dg.MetadataValue.path(path)},
+            metadata={"path": dg.MetadataValue.path(path), **column_metadata(_given_columns(source), table_key)},
         )
         for path, source in folders.items()
     }
+
+
+def _given_columns(source: Source) -> list[Column]:
+    return [Column(field.name, field.type) for field in source.schema.fields] if source.schema else []

@@ -12,6 +12,7 @@ from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
+from sdp_dagster.changes.plan import Dependants, Version, plan
 from sdp_dagster.onboarding.diagnostics import closest
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
@@ -40,6 +41,13 @@ class Launch(Progress):
             raise SelectionError(f"No table is selected. The groups are: {groups}.")
         self.names = [table.name for table in tables.values() if table.owner in owners]
 
+    def keep_changed(self, full_refresh: bool) -> None:
+        """Narrows the selection to what differs from the applied specs. A full refresh takes only what needs one."""
+        changes = plan(backend_for(self._registry).applied(), Version.of(self._registry))
+        changed = [change.name for change in changes if not full_refresh or change.change == "full_refresh"]
+        affected = set(Dependants(self._registry.tables).of(changed)) - self._registry.observed
+        self.names = [name for name in self.names if name in affected]
+
     def started(self, name: str) -> None:
         self._observer.started(name)
 
@@ -55,19 +63,14 @@ class Launch(Progress):
         """Outside Dagster, since there is nothing to record."""
         self._observer = observer
         backend = backend_for(self._registry)
-        for pipeline in self._registry.pipelines:
-            names = [table.name for table in pipeline.tables if table.name in self.names]
-            try:
-                if full_refresh:
-                    check_full_refresh(self._registry, self._graph, backend, self.names)
-                    backend.request_full_refresh(self.names, "")
-                for result in backend.dry_run(pipeline, names, self) if names else ():
-                    self.finished(result)
-            except EngineError as error:
-                self._fail_the_rest(names, str(error))
-            except KeyboardInterrupt:
-                self._fail_the_rest(self.names, _INTERRUPTED)
-                break
+        try:
+            if full_refresh:
+                check_full_refresh(self._registry, self._graph, backend, self.names)
+            for result in backend.dry_run(set(self.names), full_refresh, self):
+                self.finished(result)
+        except (EngineError, KeyboardInterrupt) as error:
+            for name in [name for name in self.names if name not in self._results]:
+                self.finished(TableResult(name, "failed", error=str(error) or _INTERRUPTED))
         results = [self._results[name] for name in self.names]
         return all(result.ok for result in results), results
 
@@ -95,10 +98,6 @@ class Launch(Progress):
                 self.finished(TableResult(name, "skipped", error=_NOT_REACHED))
         results = [self._results[name] for name in self.names]
         return run.success and all(result.ok for result in results), results
-
-    def _fail_the_rest(self, names: list[str], error: str) -> None:
-        for name in [name for name in names if name not in self._results]:
-            self.finished(TableResult(name, "failed", error=error))
 
     def _selected(self, select: str) -> set[str]:
         tables = self._registry.tables

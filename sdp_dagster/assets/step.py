@@ -8,9 +8,10 @@ from typing import Any
 import dagster as dg
 
 from sdp_dagster.assets import records
-from sdp_dagster.assets.checks import check_result
+from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.requests import check_request
 from sdp_dagster.backends.base import Backend, Progress
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
@@ -70,6 +71,12 @@ class GroupStep(Progress):
             raise dg.Failure("\n".join(self._failures.values()))
 
     def _events(self, pipeline: Pipeline, full_refresh: bool) -> Iterator[Event]:
+        check_request(self._context, self._registry)
+        if self._registry.broken:
+            errors = "\n".join(map(str, self._registry.broken))
+            if full_refresh:
+                raise EngineError(f"A full refresh is refused while the files have errors:\n{errors}")
+            self._context.log.warning(f"This run uses the last good files, because today's have errors:\n{errors}")
         if full_refresh and self._selected:
             check_full_refresh(self._registry, self._graph, self._backend, self._in_run)
             # For the whole run, so that a later group starts over even if this run never reaches it.
@@ -134,7 +141,8 @@ class GroupStep(Progress):
             if key in self._checks:
                 self._checks.remove(key)
                 if rule.check in counts:
-                    yield check_result(key.asset_key, rule, counts[rule.check])
+                    outcome = check_outcome(self._registry, table, rule, counts[rule.check])
+                    yield dg.AssetCheckResult(asset_key=key.asset_key, **outcome)
                 else:
                     self._context.log.info(f"{table.name}: no rows have been counted for {rule.check}.")
 

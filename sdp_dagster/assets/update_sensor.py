@@ -1,6 +1,5 @@
 """The sensor that records Lakeflow updates started outside Dagster."""
 
-import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -9,8 +8,9 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from sdp_dagster.assets import records
-from sdp_dagster.assets.checks import check_evaluation
+from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.memory import Memory
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import RuleCount, TableResult
@@ -40,7 +40,8 @@ def update_sensor(
         from sdp_dagster.backends.databricks.history import History
         from sdp_dagster.backends.databricks.outside import Position, outside_updates
 
-        stored = json.loads(context.cursor or "{}")
+        memory = Memory(context)
+        stored = memory.load()
         positions = {id: Position(**position) for id, position in stored.get("pipelines", {}).items()}
         workspace = connect(registry.project, databricks)
         directory, recorder = Directory(registry, workspace), _Recorder(registry, graph, context.instance)
@@ -68,9 +69,9 @@ def update_sensor(
             context.log.error(problem)
         if problems and len(problems) == len(pipelines) and not events:
             raise dg.Failure("\n".join(problems))
-        cursor = {"turn": turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
+        state = {"turn": turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
         reason = " ".join([f"Recorded {len(events)} events of outside updates.", *problems])
-        return dg.SensorResult(asset_events=events, cursor=json.dumps(cursor), skip_reason=reason)
+        return dg.SensorResult(asset_events=events, cursor=memory.save(state), skip_reason=reason)
 
     return sensor
 
@@ -105,4 +106,5 @@ class _Recorder:
             self._counts[table.name] = dict(result.checks)
         else:
             yield dg.AssetObservation(key, metadata={"status": result.status, "error": result.error})
-        yield from (check_evaluation(key, r, result.checks[r.check]) for r in table.checks if r.check in result.checks)
+        for rule in (rule for rule in table.checks if rule.check in result.checks):
+            yield dg.AssetCheckEvaluation(key, **check_outcome(self._registry, table, rule, result.checks[rule.check]))

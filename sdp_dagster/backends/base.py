@@ -3,8 +3,9 @@
 from collections.abc import Collection, Generator, Iterator, Mapping
 from typing import Protocol
 
+from sdp_dagster.changes.plan import Version
 from sdp_runtime.result import RuleCount, TableResult
-from sdp_runtime.spec import Pipeline, Table
+from sdp_runtime.spec import Flow, Pipeline, Table
 
 
 class Progress:
@@ -35,11 +36,14 @@ class Backend(Protocol):
     ) -> Generator[TableResult, None, None]:
         """A result per selected table and its quarantine partner, parents first. Closing it stops the work."""
 
-    def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
+    def dry_run(self, selection: Collection[str], full_refresh: bool, progress: Progress) -> Iterator[TableResult]:
         """Resolves the tables and writes no row. One that would run is `unchanged`."""
 
-    def applied_tables(self) -> Collection[Table]:
+    def applied(self) -> Version:
         """The spec that each stored table last ran with."""
+
+    def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
+        """A new mark if the flow has files that the last mark does not cover."""
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         """The last counts, without running anything."""

@@ -1,3 +1,4 @@
+import glob
 import json
 import os
 import shutil
@@ -5,19 +6,31 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from platformdirs import user_state_path
+
 from sdp_dagster.cli import output
+from sdp_dagster.onboarding import last_good
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import read_project
+from sdp_runtime.spec.hashing import digest
 
 
 def run(path: Path, overrides: Overrides, host: str, port: int) -> int:
     registry = read_project(path, overrides)
     output.print_diagnostics(output.console(stderr=True), registry.diagnostics)
-    if not registry.valid:
+    if not registry.valid and not last_good.recall(registry.project):
         return 1
-    environment = {**os.environ, "SDP_PROJECT": str(path.absolute()), "SDP_DEV_FLAGS": json.dumps(asdict(overrides))}
+    environment = {
+        **os.environ,
+        last_good.SWITCH: "1",
+        "SDP_PROJECT": str(path.absolute()),
+        "SDP_DEV_FLAGS": json.dumps(asdict(overrides)),
+    }
     if not environment.get("DAGSTER_HOME"):
         home = registry.project.folder / ".sdp" / "dagster"
+        if glob.escape(str(home)) != str(home):
+            # Dagster takes this path for a pattern, and would pass over its dagster.yaml.
+            home = user_state_path("sdp-dagster") / digest(str(home))
         home.mkdir(parents=True, exist_ok=True)
         if not (home / "dagster.yaml").exists():
             shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / "dagster.yaml")

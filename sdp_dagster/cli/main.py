@@ -85,6 +85,7 @@ def _root(
 def validate(
     path: ProjectPath = Path(),
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    github: Annotated[bool, typer.Option("--github", help="Print the diagnostics as GitHub annotations.")] = False,
     json: Json = False,
     target: Target = None,
     env: Env = None,
@@ -95,9 +96,11 @@ def validate(
     warehouse: Warehouse = None,
 ) -> None:
     """Check a project offline, and list its tables."""
+    if json and github:
+        raise typer.BadParameter("It excludes --json.", param_hint="--github")
     from sdp_dagster.cli.validate import run
 
-    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), strict, json))
+    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), strict, github, json))
 
 
 @app.command()
@@ -105,8 +108,10 @@ def materialize(
     path: ProjectPath = Path(),
     select: Annotated[str | None, typer.Option(help="Table names, or Dagster's selection syntax.", metavar="S")] = None,
     layer: Annotated[Layer | None, typer.Option(help="Only this layer, with its quarantine tables.")] = None,
+    changed: Annotated[bool, typer.Option("--changed", help="Only edited tables, and their dependants.")] = False,
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Empty the tables and read all again.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Resolve the tables and write no row.")] = False,
+    junit: Annotated[Path | None, typer.Option(help="Write a JUnit report there.", metavar="FILE")] = None,
     json: Json = False,
     target: Target = None,
     env: Env = None,
@@ -117,10 +122,44 @@ def materialize(
     warehouse: Warehouse = None,
 ) -> None:
     """Bring tables up to date in a Dagster run."""
-    from sdp_dagster.cli.materialize import run
+    from sdp_dagster.cli.materialize import Request, run
 
     overrides = _overrides(target, env, var, maps, backend, mode, warehouse)
-    raise typer.Exit(run(path, overrides, select, layer.value if layer else None, full_refresh, dry_run, json))
+    request = Request(select, layer.value if layer else None, changed, full_refresh, dry_run)
+    raise typer.Exit(run(path, overrides, request, junit, json))
+
+
+@app.command()
+def plan(
+    path: ProjectPath = Path(),
+    against: Annotated[
+        str | None, typer.Option(help="A git ref or a path. Default: the applied specs.", metavar="OLD")
+    ] = None,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(help="Exit with 1 on such a change, say full_refresh. Repeatable.", metavar="CHANGE"),
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Show what an edit does to each table."""
+    from sdp_dagster.changes.plan import BY_WEIGHT
+    from sdp_dagster.cli.plan import run
+
+    kinds = [kind.strip().replace("-", "_") for value in fail_on or () for kind in value.split(",")]
+    if unknown := set(kinds).difference(BY_WEIGHT):
+        raise typer.BadParameter(f"{min(unknown)!r} is not one of {', '.join(BY_WEIGHT)}.", param_hint="--fail-on")
+    if json and markdown:
+        raise typer.BadParameter("It excludes --json.", param_hint="--markdown")
+    overrides = _overrides(target, env, var, maps, backend, mode, warehouse)
+    raise typer.Exit(run(path, overrides, against, kinds, "json" if json else "markdown" if markdown else "text"))
 
 
 @app.command()

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -49,6 +50,20 @@ def print_diagnostics(out: Console, diagnostics: Iterable[Diagnostic]) -> None:
     for d in diagnostics:
         label = (f"{d.severity}[{d.code}]", _COLOURS[d.severity])
         out.print(Text.assemble(f"{shown(d.at)}: ", label, f"\n  {d.message}\n  {d.fix}"), soft_wrap=True)
+
+
+def print_annotations(out: Console, diagnostics: Iterable[Diagnostic]) -> None:
+    """GitHub's workflow commands. It wants paths from the repository's root."""
+
+    def escaped(text: str, more: str = "") -> str:
+        return text.translate({ord(c): f"%{ord(c):02X}" for c in "%\r\n" + more})
+
+    root = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
+    for d in diagnostics:
+        file = Path(d.at.file).relative_to(root) if Path(d.at.file).is_relative_to(root) else Path(d.at.file)
+        level = "notice" if d.severity == "info" else d.severity
+        place = f"file={escaped(str(file), ':,')},line={d.at.line},title={d.code}"
+        out.out(f"::{level} {place}::{escaped(f'{d.message} {d.fix}')}")
 
 
 def diagnostics_json(diagnostics: Iterable[Diagnostic]) -> list[dict[str, object]]:

@@ -62,8 +62,9 @@ def print_summary(out: Console, registry: Registry, results: list[TableResult], 
         tables.add_row(result.name, Text(result.status, _COLOURS[result.status]), *numbers, total)
         for rule in registry.tables[result.name].checks:
             count = result.checks.get(rule.check)
-            bad = Text("FAILED", "bold red") if rule.action == "fail" else Text("warning", "yellow")
-            verdict = Text("unknown", "dim") if count is None else bad if count.failed else Text("passed", "green")
+            found = registry.verdict(registry.tables[result.name], rule, count) if count else None
+            bad = Text("FAILED", "bold red") if found and found.is_error else Text("warning", "yellow")
+            verdict = Text("unknown", "dim") if found is None else Text("passed", "green") if found.passed else bad
             action = rule.action.removesuffix("_copy")
             checks.add_row(result.name, rule.check, action, verdict, str(count.failed) if count and count.exact else "")
         if result.error:

@@ -6,7 +6,7 @@ from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import read_project
 
 
-def run(path: Path, overrides: Overrides, strict: bool, as_json: bool) -> int:
+def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: bool) -> int:
     registry = read_project(path, overrides)
     tables = registry.tables.values()
     found = Counter(diagnostic.severity for diagnostic in registry.diagnostics)
@@ -33,7 +33,7 @@ def run(path: Path, overrides: Overrides, strict: bool, as_json: bool) -> int:
                 grid.add_row(table.name, layer, table.group, str(len(table.checks)), ", ".join(reads))
             output.print_table(out, grid)
             out.print()
-        output.print_diagnostics(out, registry.diagnostics)
+        (output.print_annotations if github else output.print_diagnostics)(out, registry.diagnostics)
         totals = {"table": len(tables), "error": found["error"], "warning": found["warning"]}
         out.print(", ".join(output.counted(number, noun) for noun, number in totals.items()))
     return 1 if found["error"] or (strict and found["warning"]) else 0

@@ -1,7 +1,6 @@
 """Typed access to a map in a file. A bad value is reported and reads as absent."""
 
 import ast
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -174,7 +173,7 @@ class Block:
     def side_file(self, name: str) -> Path | None:
         text, project = self.text(name), self.scope.project
         path = project.side_paths.resolve(text, Path(self.origin.file).parent) if text else None
-        if path and (remote := fetchable(path.resolved)) and not os.path.exists(path.resolved):
+        if path and (remote := fetchable(path.resolved)) and not project.view.kind(Path(path.resolved)):
             return self._fetched(name, remote)
         if path and is_remote(path.resolved):
             self.error(
@@ -210,7 +209,7 @@ class Block:
     def _fetched(self, name: str, remote: str) -> Path | None:
         project = self.scope.project
         copy = project.remote_side_files[remote] = project.folder / ".sdp" / "fetched" / remote.lstrip("/")
-        if not os.path.exists(copy):
+        if not project.view.kind(copy):
             fix = "Run `sdp-dagster fetch`, or point it at a local copy with `paths` in sdp.yml or --map FROM=TO."
             self.error("missing-file", name, f"{remote} is not on this machine.", fix)
             return None

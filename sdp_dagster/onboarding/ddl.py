@@ -7,7 +7,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sdp_dagster.onboarding.diagnostics import closest, quoted
-from sdp_dagster.onboarding.sql import DIALECT, cause
+from sdp_dagster.onboarding.sql import DIALECT, cause, type_text
 from sdp_runtime.spec import Field, Schema, SchemaHint
 
 # sqlglot takes every database's type names, and Spark takes only these.
@@ -71,6 +71,24 @@ def parse_schema(text: str) -> Schema:
         fields[name.text.lower()] = Field(name.text, _type(text, name, rest))
         definitions.append(f"{_source(text, [name])} {_source(text, rest)}")
     return Schema(tuple(fields.values()), ",\n".join(definitions))
+
+
+def struct_fields(kind: str) -> tuple[Field, ...]:
+    """Empty for any other type."""
+    try:
+        return parse_schema(kind).fields if kind.startswith("struct<") else ()
+    except DdlError:
+        return ()
+
+
+def canonical_type(text: str) -> str:
+    return parse_schema(f"x {text}").fields[0].type
+
+
+def comments(ddl: str) -> dict[str, list[str]]:
+    """By column, those of its nested fields too. Takes the text of a parsed schema."""
+    items = _items(_tokens(ddl))
+    return {name.text.lower(): [t.text for t in rest if t.token_type == TokenType.STRING] for name, *rest in items}
 
 
 def parse_hints(text: str) -> tuple[SchemaHint, ...]:
@@ -153,9 +171,7 @@ def _type(text: str, name: Token, tokens: list[Token]) -> str:
             raise DdlError(name.line, message, "Write it like VARCHAR(20), ARRAY<INT> or MAP<STRING, INT>.")
         if part.is_type("decimal") and any(size.name.isdigit() and int(size.name) > 38 for size in part.expressions):
             raise DdlError(name.line, f"The decimal {quoted(name.text)} is too wide.", "Use at most 38 digits.")
-    for definition in kind.find_all(exp.ColumnDef):
-        definition.set("constraints", None)
-    return kind.sql(DIALECT, comments=False).lower()
+    return type_text(kind)
 
 
 def _source(text: str, tokens: list[Token]) -> str:

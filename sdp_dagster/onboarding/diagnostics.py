@@ -45,6 +45,7 @@ Code = Literal[
     "unknown-column",
     "unknown-field",
     "unknown-group",
+    "unknown-table",
     "unknown-target",
 ]
 

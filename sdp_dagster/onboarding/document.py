@@ -14,7 +14,8 @@ import yaml
 
 from sdp_dagster.onboarding.diagnostics import Code, Diagnostics, quoted
 from sdp_dagster.onboarding.placeholders import PLACEHOLDER
-from sdp_dagster.onboarding.text import MAX_BYTES, read_text
+from sdp_dagster.onboarding.text import read_text
+from sdp_dagster.onboarding.views import MAX_BYTES, View
 from sdp_runtime.spec import Location
 
 MAX_DEPTH = 100
@@ -58,8 +59,8 @@ class _Open:
     height: int = 0
 
 
-def read_document(path: Path, diagnostics: Diagnostics, named_at: Location | None = None) -> Node | None:
-    text = read_text(path, diagnostics, named_at)
+def read_document(view: View, path: Path, diagnostics: Diagnostics, named_at: Location | None = None) -> Node | None:
+    text = read_text(view, path, diagnostics, named_at)
     if text is None:
         return None
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}

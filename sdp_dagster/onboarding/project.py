@@ -1,6 +1,5 @@
 """Finds a project's files, and settles its target from `sdp.yml` and the flags."""
 
-import glob
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from sdp_dagster.onboarding.paths import PathRewriter, anchored, is_on_databrick
 from sdp_dagster.onboarding.placeholders import RENAMED, STUB, fill, with_derived
 from sdp_dagster.onboarding.settings import Backend, SettingsFile, Target
 from sdp_dagster.onboarding.text import read_text
+from sdp_dagster.onboarding.views import Recording, View
 from sdp_runtime.spec import Location, Mode
 
 T = TypeVar("T")
@@ -32,17 +32,25 @@ class Overrides:
     mode: Mode | None = None
     warehouse: str | None = None
 
+    def flags(self) -> list[str]:
+        single = {name: getattr(self, name) for name in ("target", "env", "backend", "mode", "warehouse")}
+        pairs = [(f"--{name}", value) for name, value in single.items() if value]
+        pairs += [("--var", f"{name}={value}") for name, value in self.variables.items()]
+        pairs += [("--map", f"{prefix}={path}") for prefix, path in self.paths.items()]
+        return [word for pair in pairs for word in pair]
+
 
 class Project:
-    def __init__(self, path: Path, overrides: Overrides, diagnostics: Diagnostics) -> None:
-        self._overrides = overrides
+    def __init__(self, path: Path, overrides: Overrides, view: View, diagnostics: Diagnostics) -> None:
+        self.overrides = overrides
         self._diagnostics = diagnostics
-        path = Path(anchored(str(path), Path.cwd()))
-        self.single_file = not path.is_dir() and path.name not in _SETTINGS_NAMES
-        self.settings_file = SettingsFile(_settings_path(path, self.single_file), diagnostics)
+        self.view = view = Recording(view)
+        self.path = path = Path(anchored(str(path), Path.cwd()))
+        self.single_file = view.kind(path) != "folder" and path.name not in _SETTINGS_NAMES
+        self.settings_file = SettingsFile(view, _settings_path(view, path, self.single_file), diagnostics)
         self.settings = self.settings_file.settings
         home = self.settings_file.path or path
-        self.folder = home if home.is_dir() else home.parent
+        self.folder = home if view.kind(home) == "folder" else home.parent
         self._home = Location(str(home))
 
         self.target_name, target = self._target()
@@ -81,11 +89,11 @@ class Project:
 
     def mode(self, group: str) -> Mode:
         own = self.settings.groups[group].pipeline_mode if group in self.settings.groups else None
-        return self._overrides.mode or own or self._mode
+        return self.overrides.mode or own or self._mode
 
     def _target(self) -> tuple[str, Target]:
         targets = self.settings.targets
-        name = self._overrides.target or self.settings.default_target
+        name = self.overrides.target or self.settings.default_target
         name = name or (next(iter(targets)) if len(targets) == 1 else "dev")
         if targets and name not in targets:
             near = closest(name, targets)
@@ -99,7 +107,7 @@ class Project:
 
     def _variables(self, target: Target) -> dict[str, str]:
         schemas = self.settings.model_dump(include={*RENAMED, *RENAMED.values()}, exclude_none=True)
-        variables = {**schemas, **self.settings.variables, **target.variables, **self._overrides.variables}
+        variables = {**schemas, **self.settings.variables, **target.variables, **self.overrides.variables}
         for old in RENAMED.keys() & variables.keys():
             keys = (old,) if old in schemas else ("variables", old)
             at = self.settings_file.at(*keys) if self.settings_file.path else self._home
@@ -146,7 +154,7 @@ class Project:
         return filled
 
     def _warehouse(self, target: Target) -> Path:
-        flag = self._overrides.warehouse
+        flag = self.overrides.warehouse
         place = (
             anchored(flag, Path.cwd()) if flag else anchored(self.filled(target.warehouse, "warehouse"), self.folder)
         )
@@ -164,7 +172,7 @@ class Project:
             return []
         files: list[Path] = []
         for i, pattern in enumerate(self.settings.onboarding):
-            found = _matches(self.folder, pattern)
+            found = _matches(self.view, self.folder, pattern)
             if not found:
                 self._diagnostics.error(
                     "missing-file",
@@ -175,8 +183,9 @@ class Project:
             files += found
         if not self.settings.onboarding:
             # Side files and data lie here too, so only the content tells.
-            candidates = (p for p in _matches(self.folder, "*") if p.suffix.lower() in _SUFFIXES)
-            files = [p for p in candidates if _may_hold_rows(p)]
+            patterns = ("*" + "".join(f"[{c}{c.upper()}]" for c in suffix) for suffix in _SUFFIXES)
+            candidates = sorted(p for pattern in patterns for p in _matches(self.view, self.folder, pattern))
+            files = [p for p in candidates if _may_hold_rows(self.view, p)]
             if not files:
                 self._diagnostics.error(
                     "missing-file",
@@ -187,26 +196,26 @@ class Project:
         return list(dict.fromkeys(files))
 
 
-def _may_hold_rows(path: Path) -> bool:
-    text = read_text(path, Diagnostics())
+def _may_hold_rows(view: View, path: Path) -> bool:
+    text = read_text(view, path, Diagnostics())
     # One that cannot be read is taken by its name, so that its problem is reported.
     return "onboarding" in path.name.lower() if text is None else "data_flow_" in text.lower()
 
 
-def _matches(folder: Path, pattern: str) -> list[Path]:
-    found = (Path(anchored(name, folder)) for name in glob.glob(pattern, root_dir=folder, recursive=True))
-    return sorted(path for path in found if path.is_file() and path.name not in _SETTINGS_NAMES)
+def _matches(view: View, folder: Path, pattern: str) -> list[Path]:
+    found = (Path(anchored(name, folder)) for name in view.glob(folder, pattern))
+    return sorted(path for path in found if view.kind(path) == "file" and path.name not in _SETTINGS_NAMES)
 
 
-def _settings_path(path: Path, single_file: bool) -> Path | None:
+def _settings_path(view: View, path: Path, single_file: bool) -> Path | None:
     """One onboarding file takes the sdp.yml beside it, or one further up that lists it."""
-    if not single_file and not path.is_dir():
+    if not single_file and view.kind(path) != "folder":
         return path
     for folder in path.parents if single_file else [path]:
-        for candidate in filter(Path.is_file, (folder / name for name in _SETTINGS_NAMES)):
+        for candidate in (folder / name for name in _SETTINGS_NAMES if view.kind(folder / name) == "file"):
             if folder in (path, path.parent):
                 return candidate
-            patterns = SettingsFile(candidate, Diagnostics()).settings.onboarding
-            if any(path in _matches(folder, pattern) for pattern in patterns):
+            patterns = SettingsFile(view, candidate, Diagnostics()).settings.onboarding
+            if any(path in _matches(view, folder, pattern) for pattern in patterns):
                 return candidate
     return None

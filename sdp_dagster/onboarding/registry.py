@@ -3,24 +3,29 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from sdp_dagster.onboarding import graph
+from sdp_dagster.onboarding import graph, last_good
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.columns import ColumnChecker
 from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
 from sdp_dagster.onboarding.document import Node, read_document
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline, lakeflow_pipelines
 from sdp_dagster.onboarding.lakeflow_checks import check_lakeflow
+from sdp_dagster.onboarding.lineage import Known
 from sdp_dagster.onboarding.names import check_collisions
 from sdp_dagster.onboarding.project import Overrides, Project
 from sdp_dagster.onboarding.rows import read_row
 from sdp_dagster.onboarding.scope import Scope
 from sdp_dagster.onboarding.settings import Backend
 from sdp_dagster.onboarding.support import refuse_unsupported
+from sdp_dagster.onboarding.tolerances import Tolerances, Verdict, read_tolerances, verdict
 from sdp_dagster.onboarding.transformations import Transformations
-from sdp_runtime.spec import Mode, Pipeline, Table
+from sdp_dagster.onboarding.views import Recording, View
+from sdp_runtime.result import RuleCount
+from sdp_runtime.spec import Expectation, Mode, Pipeline, Table, spec_hash
 
 MAX_FLOWS = 20_000
 
@@ -35,6 +40,23 @@ class Registry:
     project: Project = field(repr=False, compare=False)
     # Only on a Databricks target.
     lakeflow: tuple[LakeflowPipeline, ...] = field(default=(), repr=False)
+    columns: Known = field(default_factory=dict, repr=False)
+    tolerances: Tolerances = field(default_factory=dict, repr=False)
+    # Today's errors and files, if these are the last good ones instead.
+    broken: tuple[Diagnostic, ...] = field(default=(), repr=False)
+    broken_files: Recording | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: spec_hash(table) for name, table in self.tables.items()}
+
+    @cached_property
+    def observed(self) -> set[str]:
+        """The tables that Dagster only watches."""
+        return {d.table.name for pipeline in self.lakeflow if pipeline.observe_only for d in pipeline.datasets}
+
+    def verdict(self, table: Table, rule: Expectation, count: RuleCount) -> Verdict:
+        return verdict(rule, count, self.tolerances.get((table.name, rule.check)))
 
     @property
     def valid(self) -> bool:
@@ -52,21 +74,31 @@ def load_registry(
     mode: Mode | None = None,
     warehouse: str | os.PathLike[str] | None = None,
 ) -> Registry:
-    """Reads a project folder, an sdp.yml or one onboarding file. Raises ProjectError on any error."""
+    """Reads a project folder, an sdp.yml or one onboarding file.
+
+    Raises ProjectError on any error, unless the project keeps its last good files.
+    """
     if backend not in (None, "spark", "databricks") or mode not in (None, "split", "combined"):
         raise ValueError("backend is spark or databricks, and mode is split or combined")
     place = os.fspath(warehouse) if warehouse else None
-    registry = read_project(Path(path), Overrides(target, env, variables or {}, paths or {}, backend, mode, place))
-    if not registry.valid:
-        raise ProjectError(registry.diagnostics)
-    return registry
+    overrides = Overrides(target, env, variables or {}, paths or {}, backend, mode, place)
+    registry = read_project(Path(path), overrides)
+    if registry.valid:
+        last_good.remember(registry.project)
+        return registry
+    if files := last_good.recall(registry.project):
+        earlier = read_project(Path(path), overrides, files)
+        if earlier.valid and last_good.is_wanted(earlier.project):
+            errors = tuple(d for d in registry.diagnostics if d.severity == "error")
+            return replace(earlier, broken=errors, broken_files=registry.project.view)
+    raise ProjectError(registry.diagnostics)
 
 
-def read_project(path: Path, overrides: Overrides) -> Registry:
+def read_project(path: Path, overrides: Overrides, view: View | None = None) -> Registry:
     """Returns as much as could be read, with all problems."""
     diagnostics = Diagnostics()
-    project = Project(path, overrides, diagnostics)
-    documents = [_row_nodes(file, diagnostics) for file in project.files]
+    project = Project(path, overrides, view or View(), diagnostics)
+    documents = [_row_nodes(project.view, file, diagnostics) for file in project.files]
     nodes = [node for document in documents for node in document or ()]
     if len(nodes) > MAX_FLOWS:
         message = f"The project has {len(nodes)} flows, and the limit is {MAX_FLOWS}."
@@ -100,15 +132,17 @@ def read_project(path: Path, overrides: Overrides) -> Registry:
     pipelines = tuple(Pipeline(group, project.mode(group), tuple(members)) for group, members in groups.items())
     for pipeline in pipelines:
         graph.check_size(pipeline, diagnostics)
-    if documents and None not in documents and not project.single_file:
+    whole = bool(documents) and None not in documents and not project.single_file
+    tolerances = read_tolerances(project, tables, whole, diagnostics)
+    if whole:
         _check_groups(project, {row.text("data_flow_group") or "" for row in rows}, diagnostics)
     lakeflow = tuple(lakeflow_pipelines(project, pipelines, diagnostics)) if project.backend == "databricks" else ()
     check_lakeflow(project, lakeflow, diagnostics)
-    return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow)
+    return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow, columns.tables, tolerances)
 
 
-def _row_nodes(file: Path, diagnostics: Diagnostics) -> list[Node] | None:
-    root = read_document(file, diagnostics)
+def _row_nodes(view: View, file: Path, diagnostics: Diagnostics) -> list[Node] | None:
+    root = read_document(view, file, diagnostics)
     if root is None:
         return None
     if not root.value:

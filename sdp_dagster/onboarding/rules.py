@@ -59,7 +59,7 @@ def _rules_in(row: Block, field: str, flat: bool) -> list[Expectation]:
 
 
 def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] | None:
-    root = read_document(path, row.scope.diagnostics, row.at(field))
+    root = read_document(row.scope.project.view, path, row.scope.diagnostics, row.at(field))
     if root is None:
         return None
     file = Block(root, row.scope, side_file=True)

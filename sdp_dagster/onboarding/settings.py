@@ -1,18 +1,19 @@
 """The models of `sdp.yml`."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.onboarding.document import Node, read_document
 from sdp_dagster.onboarding.pipeline_settings import PipelineSettings, without_session_settings
 from sdp_dagster.onboarding.setting_types import Listed, Lower, Model
+from sdp_dagster.onboarding.views import View
 from sdp_runtime.spec import Location, Mode
 
 Backend = Literal["spark", "databricks"]
@@ -80,9 +81,52 @@ class Target(Model):
     poll_seconds: float = Field(default=5, gt=0, le=600)
 
 
-class Group(Model):
-    pipeline_mode: Annotated[Mode | None, Lower] = None
+def _duration(value: Any) -> timedelta:
+    match = re.fullmatch(r"(\d{1,5})\s*([mhd])", value.strip()) if isinstance(value, str) else None
+    if not match or not int(match[1]):
+        raise ValueError("it should be a time such as 90m, 6h or 2d")
+    return timedelta(minutes=int(match[1]) * {"m": 1, "h": 60, "d": 1440}[match[2]])
+
+
+def _limit(text: str) -> str:
+    if not re.fullmatch(r"\d{1,18}|(100|\d{1,2}(\.\d{1,9})?) ?%", text, re.ASCII):
+        raise ValueError("it should be a share such as 2% or a number of rows")
+    return text.replace(" ", "")
+
+
+class Freshness(Model):
+    fail_after: Annotated[timedelta, BeforeValidator(_duration)]
+    warn_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "Freshness":
+        if self.warn_after and self.warn_after >= self.fail_after:
+            raise ValueError("warn_after should be shorter than fail_after")
+        return self
+
+
+class Tolerance(Model):
+    warn_above: Annotated[str, AfterValidator(_limit)] = "0"
+    error_above: Annotated[str, AfterValidator(_limit)] | None = None
+
+
+class Sensors(Model):
+    onboarding_seconds: int = Field(default=10, ge=1)
+    files_seconds: int = Field(default=60, ge=1)
+
+
+class Scheduled(Model):
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
+
+
+class Layers(Model):
+    bronze: Scheduled = Scheduled()
+    silver: Scheduled = Scheduled()
+
+
+class Group(Scheduled):
+    freshness: Freshness | None = None
+    pipeline_mode: Annotated[Mode | None, Lower] = None
     owners: Annotated[list[Annotated[str, AfterValidator(_owner)]], Listed] = []
     pipeline: PipelineSettings = PipelineSettings()
 
@@ -97,13 +141,18 @@ class Settings(Model):
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     targets: dict[str, Target] = {}
     groups: dict[str, Group] = {}
+    layers: Layers = Layers()
+    # By table and rule.
+    tolerances: dict[str, dict[str, Tolerance]] = {}
+    sensors: Sensors = Sensors()
+    keep_last_good: bool = False
 
 
 class SettingsFile:
-    def __init__(self, path: Path | None, diagnostics: Diagnostics) -> None:
+    def __init__(self, view: View, path: Path | None, diagnostics: Diagnostics) -> None:
         self.path = path
         self._diagnostics = diagnostics
-        root = read_document(path, diagnostics) if path else Node(None, Location())
+        root = read_document(view, path, diagnostics) if path else Node(None, Location())
         self.readable = root is not None
         self._root = root or Node(None, Location(str(path)))
         self.settings = self._validated()
@@ -123,13 +172,15 @@ class SettingsFile:
         if not isinstance(data, dict):
             self._diagnostics.error("bad-value", self.at(), "sdp.yml is not a map.", "Start with `onboarding:`.")
             return Settings()
+        removed: set[tuple[str | int, ...]] = set()
         while True:
             try:
                 return Settings.model_validate(data)
             except ValidationError as invalid:
                 # Go on without the bad settings, so that the other files are checked too.
-                for error in invalid.errors():
+                for error in (error for error in invalid.errors() if error["loc"] not in removed):
                     self._report(error["loc"], error["type"], error["msg"])
+                removed.add(invalid.errors()[0]["loc"])
                 _remove(data, invalid.errors()[0]["loc"])
 
     def _report(self, keys: tuple[str | int, ...], kind: str, message: str) -> None:
@@ -150,7 +201,8 @@ def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
     rest = [key for key in keys if isinstance(key, str)]
     while rest:
         kind: Any = model.model_fields[rest.pop(0)].annotation
-        if get_origin(kind) is dict:
+        while get_origin(kind) is dict:
+            kind = get_args(kind)[1]
             rest.pop(0)
         while get_args(kind):
             kind = next(argument for argument in reversed(get_args(kind)) if argument is not type(None))

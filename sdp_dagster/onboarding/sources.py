@@ -6,20 +6,13 @@ from pathlib import Path
 from sdp_dagster.onboarding import fields, kafka
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.ddl import DdlError, parse_hints, parse_schema
+from sdp_dagster.onboarding.lineage import FILE_METADATA
 from sdp_dagster.onboarding.options import reader_options, secret_references
 from sdp_dagster.onboarding.text import read_text
 from sdp_runtime.spec import FileMetadata, Location, Schema, Source
 from sdp_runtime.spec.files import evolution_mode
 
 SOURCE_FORMATS = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
-FILE_METADATA = [
-    "file_path",
-    "file_name",
-    "file_size",
-    "file_block_start",
-    "file_block_length",
-    "file_modification_time",
-]
 
 
 def read_source(owner: Block, options_field: str, default_format: str | None = None) -> Source | None:
@@ -115,7 +108,7 @@ def _schema(details: Block) -> Schema | None:
 
 def _read_schema(details: Block, path: Path) -> Schema | None:
     diagnostics = details.scope.diagnostics
-    text = read_text(path, diagnostics, details.at("source_schema_path"))
+    text = read_text(details.scope.project.view, path, diagnostics, details.at("source_schema_path"))
     try:
         return None if text is None else parse_schema(text)
     except DdlError as error:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from sqlglot import exp
 from sqlglot.dialects.databricks import Databricks
-from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
 # sqlglot reserves these for statements. In an expression, Spark takes them as column names.
 _STATEMENT_WORDS = (
@@ -37,6 +37,9 @@ class Selected:
     star_except: tuple[str, ...] | None = None
     # Spark chooses the names, or they depend on a type.
     unknown: bool = False
+    # What is certain of its type: that of a cast, or that of the one column which it copies.
+    cast_to: str = ""
+    copies: bool = False
 
 
 def cause(error: Exception) -> str:
@@ -111,6 +114,7 @@ def _is_unit(column: exp.Column) -> bool:
     return isinstance(column.parent, exp.Func) and column.name.lower() in (*units, "microsecond")
 
 
+@lru_cache(maxsize=65536)
 def selected(text: str) -> Selected:
     tree = _tree(text, select=True)
     if isinstance(tree, exp.Star):
@@ -119,8 +123,47 @@ def selected(text: str) -> Selected:
     if isinstance(tree, exp.Aliases):
         return Selected(tuple(alias.name for alias in tree.aliases))
     if isinstance(tree, exp.Alias | exp.Column) and not tree.is_star:
-        return Selected((tree.alias_or_name,))
+        value = tree.unalias().unnest()
+        cast_to = type_text(value.to) if isinstance(value, exp.Cast) else ""
+        return Selected(
+            (tree.alias_or_name,), cast_to=cast_to, copies=isinstance(value, exp.Column) and not value.table
+        )
     return Selected(unknown=True)
+
+
+def type_text(kind: exp.Expr) -> str:
+    """In one spelling, without comments."""
+    kind = kind.copy()
+    for definition in kind.find_all(exp.ColumnDef):
+        definition.set("constraints", None)
+    for part in kind.find_all(exp.DataType):
+        if part.is_type("decimal") and len(part.expressions) < 2:
+            digits = part.expressions[0].name if part.expressions else "10"
+            part.set("expressions", [exp.DataTypeParam(this=exp.Literal.number(n)) for n in (digits, "0")])
+    return kind.sql(DIALECT, comments=False).lower()
+
+
+@lru_cache(maxsize=65536)
+def canonical(text: str, select: bool = False) -> str:
+    """One text for all spellings of an expression: spacing, comments, letter case, quotes and spare brackets."""
+    tree = _tree(text, select)
+    if tree is None:
+        return " ".join(text.split())
+    root = exp.Tuple(expressions=[tree.copy()])
+    for node in reversed(list(root.walk())):
+        if isinstance(node, exp.Identifier):
+            node.replace(exp.to_identifier(node.name.lower()))
+        elif isinstance(node, exp.Paren) or (isinstance(node, exp.Alias) and _renames_nothing(node)):
+            node.replace(node.this)
+    for node in reversed(list(root.find_all(exp.Binary, exp.Unary, exp.Predicate))):
+        if isinstance(node.parent, exp.Binary | exp.Unary | exp.Predicate) and not isinstance(node, exp.Dot):
+            node.replace(brackets := exp.Paren())
+            brackets.set("this", node)
+    return str(root.expressions[0].sql(DIALECT, comments=False, unsupported_level=ErrorLevel.IGNORE))
+
+
+def _renames_nothing(alias: exp.Alias) -> bool:
+    return isinstance(alias.this, exp.Column) and alias.this.name.lower() == alias.alias.lower()
 
 
 def looks_like_good_rows(text: str, name: str) -> bool:

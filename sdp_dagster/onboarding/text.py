@@ -4,9 +4,9 @@ import codecs
 from pathlib import Path
 
 from sdp_dagster.onboarding.diagnostics import Diagnostics, shown_file
+from sdp_dagster.onboarding.views import MAX_BYTES, View
 from sdp_runtime.spec import Location
 
-MAX_BYTES = 64 << 20
 # UTF-32's mark starts like UTF-16's, so it comes first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -16,23 +16,21 @@ _MARKS = (
 )
 
 
-def read_text(path: Path, diagnostics: Diagnostics, named_at: Location | None = None) -> str | None:
+def read_text(view: View, path: Path, diagnostics: Diagnostics, named_at: Location | None = None) -> str | None:
     start = Location(str(path), 1)
-    try:
-        if not path.is_file():
-            raise FileNotFoundError(0, "it is not a file" if path.exists() else "it does not exist")
-        if path.stat().st_size > MAX_BYTES:
-            diagnostics.error("limit", start, "The file is larger than 64 MiB.", "Split it into several files.")
-            return None
-        content = path.read_bytes()
-    except (OSError, ValueError) as error:
+    kind = view.kind(path)
+    content = view.read(path) if kind == "file" else "it is not a file" if kind else "it does not exist"
+    if isinstance(content, str):
         diagnostics.error(
             "missing-file",
             named_at or start,
-            f"Cannot read {shown_file(path)}: {getattr(error, 'strerror', error)}.",
+            f"Cannot read {shown_file(path)}: {content}.",
             "Correct the path (a relative one starts at the file that names it), "
             "or rewrite it with `paths` in sdp.yml or --map FROM=TO.",
         )
+        return None
+    if len(content) > MAX_BYTES:
+        diagnostics.error("limit", start, "The file is larger than 64 MiB.", "Split it into several files.")
         return None
     try:
         text = content.decode(_encoding(content))

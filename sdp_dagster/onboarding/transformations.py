@@ -63,7 +63,7 @@ class Transformations:
         return first
 
     def _add(self, row: Block, path: Path) -> None:
-        root = read_document(path, row.scope.diagnostics, row.at(_FIELD))
+        root = read_document(row.scope.project.view, path, row.scope.diagnostics, row.at(_FIELD))
         if root is None:
             return
         if root.value is None:

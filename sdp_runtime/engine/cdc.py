@@ -46,7 +46,7 @@ class ChangeApplier:
         counters = ((F.typeof(p) == "string") & p.cast("string").rlike(r"^[1-9]\d{0,6}$") for p in parts)
         null_key = ~reduce(and_, (key.isNotNull() for key in self._keys))
         found = {
-            "null_keys": null_key & (self._operation() != "truncate"),
+            "null_keys": null_key & (_operation(self._cdc) != "truncate"),
             "text_sequences": reduce(or_, counters),
             "null_sequences": reduce(and_, (part.isNull() for part in parts)),
         }
@@ -54,20 +54,8 @@ class ChangeApplier:
 
     def prepare(self, changes: DataFrame) -> DataFrame:
         """Makes the target and the log ready, and returns the changes as events."""
-        spark, cdc = changes.sparkSession, self._cdc
-        for setting in ("track_history", "track_history_except", "ignore_null_updates", "ignore_null_updates_except"):
-            _require(changes.columns, getattr(cdc, f"{setting}_column_list"), f"{setting}_column_list")
-        _require(changes.columns, cdc.column_list + cdc.except_column_list, "the column list")
-        names = _narrowed(changes.columns, cdc.column_list, cdc.except_column_list)
-        _require(names, cdc.keys, "keys")
-        parts = [F.col(nested(part)) for part in cdc.sequence_by]
-        sequence = parts[0] if len(parts) == 1 else F.struct(*parts)
-        values = [column(name) for name in names]
-
-        interval = [sequence.alias(START), sequence.alias(END)] if cdc.scd_type == 2 else []
-        events = changes.select(
-            F.lit("").alias(_BATCH), self._operation().alias(_OPERATION), sequence.alias(_SEQUENCE), *values
-        )
+        spark = changes.sparkSession
+        rows, events = shaped(self._cdc, changes)
         log = DeltaTable(spark, self._log)
         if not self._target.exists:
             log.replace(events)
@@ -76,7 +64,7 @@ class ChangeApplier:
                 f"Its CDC state {self._log} is gone, so late events could not be placed.",
                 "Restore the folder, or run a full refresh.",
             )
-        self._target.admit(changes.select(*values, *interval))
+        self._target.admit(rows)
         return log.admit(events)
 
     def apply(self, events: DataFrame, txn: Txn) -> None:
@@ -92,13 +80,6 @@ class ChangeApplier:
             self._merge(rebuilt)
         finally:
             history.unpersist()
-
-    def _operation(self) -> Column:
-        return (
-            F.when(is_true(self._cdc.apply_as_truncates or "false"), "truncate")
-            .when(is_true(self._cdc.apply_as_deletes or "false"), "delete")
-            .otherwise("upsert")
-        )
 
     def _history(self, log: DataFrame, batch: str) -> DataFrame:
         """One event per key and sequence, for the keys that the batch affects."""
@@ -200,6 +181,32 @@ class ChangeApplier:
             ).collect()[0]
         self._report.counts["rows_written"] += outcome.num_inserted_rows + outcome.num_updated_rows
         self._report.counts["rows_deleted"] += outcome.num_deleted_rows
+
+
+def shaped(cdc: Cdc, changes: DataFrame) -> tuple[DataFrame, DataFrame]:
+    """The changes with the columns of the table, and as events for the log."""
+    for setting in ("track_history", "track_history_except", "ignore_null_updates", "ignore_null_updates_except"):
+        _require(changes.columns, getattr(cdc, f"{setting}_column_list"), f"{setting}_column_list")
+    _require(changes.columns, cdc.column_list + cdc.except_column_list, "the column list")
+    names = _narrowed(changes.columns, cdc.column_list, cdc.except_column_list)
+    _require(names, cdc.keys, "keys")
+    parts = [F.col(nested(part)) for part in cdc.sequence_by]
+    sequence = parts[0] if len(parts) == 1 else F.struct(*parts)
+    values = [column(name) for name in names]
+
+    interval = [sequence.alias(START), sequence.alias(END)] if cdc.scd_type == 2 else []
+    events = changes.select(
+        F.lit("").alias(_BATCH), _operation(cdc).alias(_OPERATION), sequence.alias(_SEQUENCE), *values
+    )
+    return changes.select(*values, *interval), events
+
+
+def _operation(cdc: Cdc) -> Column:
+    return (
+        F.when(is_true(cdc.apply_as_truncates or "false"), "truncate")
+        .when(is_true(cdc.apply_as_deletes or "false"), "delete")
+        .otherwise("upsert")
+    )
 
 
 def _content(names: Sequence[str], qualifier: str = "") -> str:

@@ -42,6 +42,8 @@ class Context:
     # Called only when there is work, since it may start the JVM.
     spark: Callable[[], SparkSession]
     lock: Callable[[str], AbstractContextManager[object]]
+    # Takes a table's applied spec and its new one, and says why the table must not run.
+    guard: Callable[[Table, Table], str | None]
     external_writes: bool = False
     cancellation: Cancellation = field(default_factory=Cancellation)
 

@@ -11,7 +11,7 @@ from typing import Any
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructField, StructType
 
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.engine.schemas import field_paths, find, relaxed, widens
@@ -98,9 +98,7 @@ class DeltaTable:
             stored = find(schema, field.name)
             if stored is None or not widens(field.dataType, stored.dataType):
                 evolves = True
-                if stored:
-                    old, new = stored.dataType.simpleString(), field.dataType.simpleString()
-                    clashes.append(f"{field.name} is {old} in the table and {new} in the new rows")
+                clashes += [(field, stored)] if stored else []
             elif field.dataType.simpleString() != stored.dataType.simpleString():
                 casts[field.name] = column(field.name).cast(stored.dataType)
         rows = rows.withColumns(casts) if casts else rows
@@ -113,11 +111,7 @@ class DeltaTable:
             except AnalysisException as error:
                 if error.getCondition() != "DELTA_FAILED_TO_MERGE_FIELDS":
                     raise
-                raise EngineError(
-                    f"The column {'; '.join(clashes)}.",
-                    "Give it the table's type with a DDL file, `cloudFiles.schemaHints` or a cast. "
-                    f"To change the table's type, change it in every flow and run {FULL_REFRESH}.",
-                ) from error
+                raise type_clash(clashes) from error
         return rows
 
     def append(self, rows: DataFrame, txn: Txn) -> None:
@@ -138,6 +132,19 @@ class DeltaTable:
 
     def _empty(self, schema: StructType) -> DataFrame:
         return empty_frame(self._spark, schema)
+
+
+def type_clash(pairs: Sequence[tuple[StructField, StructField]]) -> EngineError:
+    """Takes new fields, each with the stored one."""
+    clashes = (
+        f"{new.name} is {old.dataType.simpleString()} in the table and {new.dataType.simpleString()} in the new rows"
+        for new, old in pairs
+    )
+    return EngineError(
+        f"The column {'; '.join(clashes)}.",
+        "Give it the table's type with a DDL file, `cloudFiles.schemaHints` or a cast. "
+        f"To change the table's type, change it in every flow and run {FULL_REFRESH}.",
+    )
 
 
 def empty_frame(spark: SparkSession, schema: StructType) -> DataFrame:

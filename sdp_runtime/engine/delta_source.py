@@ -59,6 +59,9 @@ class DeltaReader:
         return len(batches)
 
     def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:
+        return self.preview(spark, checkpoint.folder)
+
+    def preview(self, spark: SparkSession, checkpoint_folder: Path) -> DataFrame | None:
         return empty_frame(spark, self._stream(spark).schema) if self._path else None
 
     def _stream(self, spark: SparkSession) -> DataFrame:

@@ -14,7 +14,6 @@ from sdp_runtime.engine.warehouse import last_commit
 from sdp_runtime.result import TableFacts
 from sdp_runtime.spec import Field, Table
 from sdp_runtime.spec.properties import applies_locally
-from sdp_runtime.spec.reset import reset_reasons
 
 
 class Output:
@@ -44,11 +43,6 @@ class Output:
                 )
             self.state.external_path = external
             return
-        if reasons := reset_reasons(self.state.applied, self.spec):
-            raise EngineError(
-                f"The rows in {self.spec.name} do not fit its spec any more: {'; '.join(reasons)}.",
-                f"Undo the edit, or run {FULL_REFRESH}.",
-            )
         if last_commit(self.path) is None or self.delta(spark).detail().id != self.state.delta_id:
             raise EngineError(
                 f"The table that {self.spec.name}'s checkpoints belong to is no longer at {self.path}.",

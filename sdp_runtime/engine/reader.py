@@ -40,3 +40,6 @@ class Reader(Protocol):
 
     def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:
         """The source's columns, or None while they are unknown."""
+
+    def preview(self, spark: SparkSession, checkpoint_folder: Path) -> DataFrame | None:
+        """The same, with what the next run would add to them. Writes nothing."""

@@ -19,6 +19,17 @@ def widens(narrow: T.DataType, wide: T.DataType) -> bool:
     return isinstance(wide, T.DoubleType) and narrow in [T.FloatType(), *_INTEGERS[:3]]
 
 
+def merges(new: T.DataType, stored: T.DataType) -> bool:
+    """Whether a Delta table takes the new type, if need be by growing."""
+    if isinstance(new, T.StructType) and isinstance(stored, T.StructType):
+        return all(merges(f.dataType, old.dataType) for f in new if (old := find(stored, f.name)))
+    if isinstance(new, T.ArrayType) and isinstance(stored, T.ArrayType):
+        return merges(new.elementType, stored.elementType)
+    if isinstance(new, T.MapType) and isinstance(stored, T.MapType):
+        return merges(new.keyType, stored.keyType) and merges(new.valueType, stored.valueType)
+    return widens(new, stored) or isinstance(stored, T.NullType) or (new in _INTEGERS[:3] and stored in _INTEGERS)
+
+
 def find(schema: T.StructType, name: str) -> T.StructField | None:
     """Spark and Delta match column names in any letter case."""
     return next((f for f in schema if f.name.lower() == name.lower()), None)

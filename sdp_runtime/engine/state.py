@@ -81,9 +81,12 @@ class StateStore:
     def generation_folder(self, state: TableState) -> Path:
         return self.folder / f"g-{state.generation}"
 
+    def checkpoint_folder(self, state: TableState, flow: Flow) -> Path:
+        return self.generation_folder(state) / "checkpoints" / flow_key(flow)
+
     def checkpoint(self, state: TableState, flow: Flow) -> tuple[Path, FlowState]:
         key = flow_key(flow)
-        folder = self.generation_folder(state) / "checkpoints" / key
+        folder = self.checkpoint_folder(state, flow)
         if key in state.flows and state.flows[key].source_format != flow.source.format:
             # The new reader would count its batches from 0, and Delta would skip them as replays.
             if any(output.delta_id for output in state.outputs.values()):

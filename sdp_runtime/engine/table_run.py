@@ -1,6 +1,6 @@
 """One run of a table, together with its quarantine table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from pyspark.sql import SparkSession
@@ -9,7 +9,7 @@ from sdp_runtime.engine.cancellation import INTERRUPTED
 from sdp_runtime.engine.context import Context, Report, configured_session
 from sdp_runtime.engine.delta import Txn
 from sdp_runtime.engine.delta_source import DeltaReader
-from sdp_runtime.engine.errors import RuleViolation, describe
+from sdp_runtime.engine.errors import EngineError, RuleViolation, describe
 from sdp_runtime.engine.files.reader import FileReader
 from sdp_runtime.engine.output import Output
 from sdp_runtime.engine.reader import Checkpoint, Reader
@@ -34,6 +34,13 @@ _CDC_NOTES = {
 def recorded_checks(table: Table, state: TableState | None) -> dict[str, RuleCount]:
     counts = {**state.counts, **_summed(state.unreported), **state.violation} if state else {}
     return {rule.check: counts[rule_key(rule)] for rule in table.checks if rule_key(rule) in counts}
+
+
+def check_edits(context: Context, specs: Iterable[Table], state: TableState) -> None:
+    for spec in specs:
+        output = state.outputs.get(spec.name)
+        if output and output.delta_id and output.applied and (refusal := context.guard(output.applied, spec)):
+            raise EngineError(refusal)
 
 
 def _summed(batches: Mapping[str, Mapping[str, RuleCount]]) -> dict[str, RuleCount]:
@@ -76,6 +83,7 @@ class TableRun:
             self._report.note("A full refresh that had not begun is withdrawn: `pipelines.reset.allowed` is false.")
             refresh = None
         state = self._state = TableState(refreshed_by=refresh) if refresh or stored is None else stored
+        check_edits(self._context, self._specs, state)
         flows = [f for f in self._table.flows if not (f.once and self._has_run(f))]
         readers = [(flow, self._reader(flow)) for flow in flows]
         # Before any reading, so that a file which lands during the run is new to the next one.

@@ -25,6 +25,22 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def apply_rules(rows: DataFrame, flow: Flow, rules: Rules) -> DataFrame:
+    """A source's rows, transformed and judged."""
+    view = input_view(rows, flow)
+    try:
+        return rules.judge(view)
+    except AnalysisException:
+        for rule in rules.expectations:
+            try:
+                view.where(is_true(rule.condition))
+            except AnalysisException as error:
+                raise EngineError(
+                    f"The rule {rule.name} ({rule.origin}) cannot be evaluated: {describe(error)}"
+                ) from error
+        raise
+
+
 class FlowWriter:
     def __init__(
         self,
@@ -46,11 +62,11 @@ class FlowWriter:
 
     def prepare(self, like: DataFrame) -> None:
         """Creates or updates the tables for a source that has no new rows."""
-        self._admit(self._judge(like))
+        self._admit(apply_rules(like, self._flow, self._rules))
 
     def write(self, rows: DataFrame, txn: Txn) -> None:
         # Counting cached rows, unlike observing a write, also works when Delta skips a replay.
-        judged = self._judge(rows).persist()
+        judged = apply_rules(rows, self._flow, self._rules).persist()
         try:
             counts, verdicts = self._count(judged)
             self._stop_if_broken(counts, verdicts)
@@ -73,20 +89,6 @@ class FlowWriter:
         paths = {"main": self._main.path, "log": self._cdc_log}
         paths |= {"quarantine": self._quarantine.path} if self._quarantine else {}
         return any(last_commit(path) and DeltaTable(spark, path).holds(txn.step(step)) for step, path in paths.items())
-
-    def _judge(self, rows: DataFrame) -> DataFrame:
-        view = input_view(rows, self._flow)
-        try:
-            return self._rules.judge(view)
-        except AnalysisException:
-            for rule in self._rules.expectations:
-                try:
-                    view.where(is_true(rule.condition))
-                except AnalysisException as error:
-                    raise EngineError(
-                        f"The rule {rule.name} ({rule.origin}) cannot be evaluated: {describe(error)}"
-                    ) from error
-            raise
 
     def _admit(self, judged: DataFrame) -> tuple[DataFrame, DataFrame | None]:
         kept = self._rules.kept(judged)

@@ -8,6 +8,8 @@ from functools import cached_property
 from dagster_databricks import DatabricksClientResource
 
 from sdp_dagster.backends.base import Progress
+from sdp_dagster.backends.databricks.applied import applied_version
+from sdp_dagster.backends.databricks.arrivals import new_files
 from sdp_dagster.backends.databricks.clock import Clock
 from sdp_dagster.backends.databricks.connection import connect
 from sdp_dagster.backends.databricks.deployer import Deployed, Deployer, Purpose
@@ -19,12 +21,13 @@ from sdp_dagster.backends.databricks.pipeline_spec import is_pending
 from sdp_dagster.backends.databricks.refresh import refresh, request_for
 from sdp_dagster.backends.databricks.updates import UpdateChain
 from sdp_dagster.backends.databricks.workspace import Workspace
+from sdp_dagster.changes.plan import Version
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.result import NOT_VALIDATED, RuleCount, TableResult
-from sdp_runtime.spec import Pipeline, Table
+from sdp_runtime.spec import Flow, Pipeline, Table
 
 # A pipeline, and the selected tables in it.
 _Work = list[tuple[LakeflowPipeline, list[Dataset]]]
@@ -43,9 +46,11 @@ class DatabricksBackend:
     def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
         self._resetting = {self._dataset(self._registry.tables[name]).owner for name in names}
 
-    def applied_tables(self) -> Collection[Table]:
-        deployments = (remote.deployment for remote in self._directory.siblings() if remote.deployment)
-        return [d.table for found in deployments for d in found.datasets if d.name == self._dataset(d.table).name]
+    def applied(self) -> Version:
+        return applied_version(self._registry, self._directory)
+
+    def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
+        return None if flow.once and mark else new_files(self._workspace, table, flow, mark)
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         dataset = self._dataset(table)
@@ -79,7 +84,18 @@ class DatabricksBackend:
                         unbuilt.add(self._dataset(self._registry.tables[result.name]).name)
                     yield result
 
-    def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
+    def dry_run(self, selection: Collection[str], full_refresh: bool, progress: Progress) -> Iterator[TableResult]:
+        self.request_full_refresh(selection if full_refresh else (), "")
+        for pipeline in self._registry.pipelines:
+            waiting = [table.name for table in pipeline.tables if table.name in selection]
+            try:
+                for result in self._dry_run(pipeline, waiting[:], progress):
+                    waiting.remove(result.name)
+                    yield result
+            except EngineError as error:
+                yield from (TableResult(name, "failed", error=str(error)) for name in waiting)
+
+    def _dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
         clock = self._clock()
         for wanted, datasets in self._work(pipeline, selection):
             deployed, chain = self._validate(wanted, datasets, clock, progress)

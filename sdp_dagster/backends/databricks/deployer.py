@@ -13,6 +13,7 @@ from sdp_dagster.backends.databricks.ownership import Move, Ownership
 from sdp_dagster.backends.databricks.pipeline_spec import Spec
 from sdp_dagster.backends.databricks.revision import Revision, first_deployment, revise, without
 from sdp_dagster.backends.databricks.workspace import Workspace
+from sdp_dagster.changes.guard import Guard
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_dagster.onboarding.pipeline_settings import DROP_INACTIVE
 from sdp_dagster.onboarding.registry import Registry
@@ -40,6 +41,7 @@ class Deployer:
         self._project = registry.project
         self._workspace = workspace
         self._directory = directory
+        self._guard = Guard(registry)
         self._ownership = Ownership(workspace, directory)
 
     def deploy(self, wanted: LakeflowPipeline, purpose: Purpose, resetting: Collection[str] = ()) -> Deployed:
@@ -110,6 +112,7 @@ class Deployer:
             applied,
             wanted,
             self._project.pipeline_prefix,
+            self._guard,
             goes_back=purpose != "run",
             removes=purpose == "deploy" and whole,
             resetting=resetting,

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version as installed_version
 
 from sdp_dagster.backends.databricks import artifact
+from sdp_dagster.changes.guard import Guard
+from sdp_dagster.changes.plan import rewritten
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_runtime.engine.errors import FULL_REFRESH
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.lakeflow.deployment import FORMAT, Deployment, version
 from sdp_runtime.spec.hashing import digest
-from sdp_runtime.spec.reset import reset_reasons
 
 _REMEMBERED_VERSIONS = 5000
 _GO_BACK = "Update the files, or run `sdp-dagster deploy` to go back."
@@ -39,6 +39,7 @@ def revise(
     applied: Deployment | None,
     wanted: LakeflowPipeline,
     prefix: str,
+    guard: Guard,
     *,
     goes_back: bool,
     removes: bool,
@@ -57,7 +58,8 @@ def revise(
     taken = {claim: name for name in gone if name in chosen for claim in old[name].local_names}
     for owner, unit in _units(wanted).items():
         changed = [d for d in unit if d.name not in old or version(d) != version(old[d.name])]
-        reasons = [reason for d in changed if d.name in old for reason in reset_reasons(old[d.name].table, d.table)]
+        refusals = (guard(rewritten(old[d.name].table), rewritten(d.table)) for d in changed if d.name in old)
+        refusal = next(filter(None, refusals), None)
         if not changed:
             pass
         elif any(dataset.name in left_out for dataset in unit):
@@ -68,10 +70,8 @@ def revise(
             else:
                 revision.blocked[owner] = "It was taken out of the pipeline. To put it back, run `sdp-dagster deploy`."
             held.add(owner)
-        elif reasons and owner not in resetting:
-            revision.blocked[owner] = (
-                f"Its {'; '.join(reasons)}, so it keeps its old spec. Undo the edit, or run {FULL_REFRESH}."
-            )
+        elif refusal and owner not in resetting:
+            revision.blocked[owner] = refusal
             held.add(owner)
         elif rivals := sorted({taken[name] for d in changed for name in d.local_names if name in taken}):
             revision.blocked[owner] = f"It has a flow name of {rivals[0]}, which only `sdp-dagster deploy` takes out."
@@ -80,7 +80,7 @@ def revise(
             # Its new spec may use a column that the parent's old one lacks, which would fail every table.
             revision.blocked[owner] = f"Its change waits for that of {', '.join(parents)}."
             held.add(owner)
-        elif reasons:
+        elif refusal:
             revision.resets.add(owner)
         keeps_old = owner in revision.blocked or owner in held
         chosen |= {n: d for n, d in old.items() if d.owner == owner} if keeps_old else {d.name: d for d in unit}

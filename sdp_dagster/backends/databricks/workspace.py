@@ -79,6 +79,10 @@ class Workspace:
         query = {"catalog_name": catalog, "schema_name": schema, "omit_columns": True, "max_results": 0}
         return self._pages("/api/2.1/unity-catalog/tables", "tables", query)
 
+    def folder(self, path: str) -> Iterator[Json]:
+        """The entries of a folder in a volume."""
+        return self._pages(f"/api/2.0/fs/directories{quote(path)}", "contents", {})
+
     def make_folder(self, path: str) -> None:
         self._guarded(f"create {path}", lambda: self._client.workspace.mkdirs(path))
 

@@ -1,22 +1,31 @@
 """Runs the engine in this process."""
 
-from collections.abc import Collection, Generator, Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from pathlib import Path
 
 from filelock import FileLock
 from pyspark.sql import SparkSession
 
 from sdp_dagster.backends.base import Progress
+from sdp_dagster.backends.spark.applied import applied_version
 from sdp_dagster.backends.spark.session import spark_session
 from sdp_dagster.backends.spark.sizing import settings_for
+from sdp_dagster.changes.guard import Guard
+from sdp_dagster.changes.plan import Version
 from sdp_dagster.onboarding.registry import Registry
-from sdp_runtime.engine.context import Context
+from sdp_runtime.engine.context import Context, Report
 from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.engine.files.log import FileLog
+from sdp_runtime.engine.files.reader import FileReader
+from sdp_runtime.engine.rehearsal import Rehearsal
 from sdp_runtime.engine.scheduler import run_pipeline
-from sdp_runtime.engine.state import StateStore, stored_outputs
+from sdp_runtime.engine.state import StateStore, TableState, flow_key
 from sdp_runtime.engine.table_run import recorded_checks
 from sdp_runtime.engine.warehouse import Warehouse
 from sdp_runtime.result import RuleCount, TableResult
-from sdp_runtime.spec import Pipeline, Table
+from sdp_runtime.spec import Flow, Pipeline, Table
+from sdp_runtime.spec.hashing import digest
 
 
 class SparkBackend:
@@ -38,26 +47,48 @@ class SparkBackend:
         self, pipeline: Pipeline, selection: Collection[str], progress: Progress
     ) -> Generator[TableResult, None, None]:
         self._warehouse.prepare()
-        context = Context(self._warehouse, self._tables, self._spark, self._lock, self._project.external_writes)
-        yield from run_pipeline(context, pipeline, selection, progress.started)
+        yield from run_pipeline(self._context(self._spark), pipeline, selection, progress.started)
 
-    def dry_run(self, pipeline: Pipeline, selection: Collection[str], progress: Progress) -> Iterator[TableResult]:
-        raise EngineError("A dry run on Spark is not supported yet.", "`validate` checks a project offline.")
-
-    def applied_tables(self) -> Collection[Table]:
+    def dry_run(self, selection: Collection[str], full_refresh: bool, progress: Progress) -> Iterator[TableResult]:
         self._warehouse.check_format()
-        return [output.applied for output in stored_outputs(self._warehouse).values() if output.applied]
+        # Spark's log must not create the warehouse either.
+        with tempfile.TemporaryDirectory(prefix="sdp-") as scratch:
+            rehearsal = Rehearsal(self._context(lambda: self._spark(Path(scratch))))
+            for table in (t for t in self._tables.values() if t.name in selection and not t.quarantine_of):
+                progress.started(table.name)
+                yield from rehearsal.check(table, full_refresh)
+
+    def applied(self) -> Version:
+        return applied_version(self._registry)
+
+    def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
+        def no_jvm() -> SparkSession:
+            raise EngineError("Its source is not watched: only local folders can be listed.", "Give it a schedule.")
+
+        store = StateStore(self._warehouse, table.name)
+        state = store.load() or TableState()
+        if flow_key(flow) in state.flows and state.flows[flow_key(flow)].done:
+            return None
+        reader = FileReader(self._context(no_jvm), flow.source, table.session.timezone, Report())
+        reader.survey()
+        unread = [(file.name, file.stamp) for file in reader.unread(FileLog(store.checkpoint_folder(state, flow)))]
+        # Files that a run has failed on are not worth another, until they change.
+        return digest(unread) if unread and digest(unread) != mark else None
+
+    def _context(self, spark: Callable[[], SparkSession]) -> Context:
+        guard = Guard(self._registry)
+        return Context(self._warehouse, self._tables, spark, self._lock, guard, self._project.external_writes)
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         self._warehouse.check_format()
         return recorded_checks(table, StateStore(self._warehouse, table.name).load())
 
-    def _spark(self) -> SparkSession:
+    def _spark(self, logs: Path | None = None) -> SparkSession:
         # An unreachable mirror should cost one wait, not one per table.
         if self._start_failure:
             raise self._start_failure
         try:
-            return spark_session(lambda: settings_for(self._registry), self._warehouse.internal / "spark.log")
+            return spark_session(lambda: settings_for(self._registry), (logs or self._warehouse.internal) / "spark.log")
         except EngineError as error:
             self._start_failure = error
             raise

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
@@ -39,11 +39,18 @@ class Listing:
 
 def list_files(source: Source, timezone: str, hadoop: Callable[[], HadoopFiles]) -> Listing:
     assert source.path is not None
-    root, pattern = _split(source.path.written, source.path.resolved)
+    root = split_pattern(source.path.written, source.path.resolved)[0]
     if Path(root).is_absolute():
         found = _local(Path(root), source.path.written)
     else:
         found = (DataFile(n, uri, size, at) for n, uri, size, at in hadoop().walk(root))
+    return Listing(root, chosen_files(source, timezone, found))
+
+
+def chosen_files(source: Source, timezone: str, found: Iterable[DataFile]) -> list[DataFile]:
+    """Of the files under the source's root, those that its pattern and options take."""
+    assert source.path is not None
+    pattern = split_pattern(source.path.written, source.path.resolved)[1]
     # A pattern that matches a folder takes in all below it.
     in_path = re.compile(_glob(pattern) + "(/.*)?" if pattern else ".*", re.DOTALL)
     name_filter = source.option("pathGlobFilter") or source.option("fileNamePattern") or "*"
@@ -53,15 +60,15 @@ def list_files(source: Source, timezone: str, hadoop: Callable[[], HadoopFiles])
     files = [
         file
         for file in found
-        if not any(map(_is_hidden, file.name.split("/")))
+        if not any(map(is_hidden, file.name.split("/")))
         and in_path.fullmatch(file.name)
         and in_name.fullmatch(file.name.rpartition("/")[2])
         and after < file.modified_ms < before
     ]
-    return Listing(root, sorted(files, key=lambda file: (file.modified_ms, file.name)))
+    return sorted(files, key=lambda file: (file.modified_ms, file.name))
 
 
-def _split(written: str, resolved: str) -> tuple[str, str]:
+def split_pattern(written: str, resolved: str) -> tuple[str, str]:
     """Wildcards count only where they were written: the project's own folder may hold brackets."""
     parts = [part for part in written.split("/") if part]
     depth = next((len(parts) - i for i, part in enumerate(parts) if _GLOB.search(part)), 0)
@@ -69,7 +76,7 @@ def _split(written: str, resolved: str) -> tuple[str, str]:
     return root or "/", "/".join(pattern)
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     # As in Spark, which would drop these from a read without a word.
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
 
@@ -89,7 +96,7 @@ def _local(root: Path, written: str) -> Iterator[DataFile]:
                 name = path.name if path == root else path.relative_to(root).as_posix()
                 yield DataFile(name, f"file:{path}", stat.st_size, stat.st_mtime_ns // 1_000_000)
             elif (identity := (stat.st_dev, stat.st_ino)) not in above:
-                pending += [(path / n, above | {identity}) for n in os.listdir(path) if not _is_hidden(n)]
+                pending += [(path / n, above | {identity}) for n in os.listdir(path) if not is_hidden(n)]
         except FileNotFoundError:
             continue  # Gone since its folder was listed.
 

@@ -6,6 +6,7 @@ reader keeps the checkpoint itself, by the same plan-write-commit protocol.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
@@ -89,6 +90,23 @@ class FileReader:
         builder = self._builder(self._format(spark), last, self._listing.files)
         return builder.no_rows() if builder else None
 
+    def preview(self, spark: SparkSession, checkpoint_folder: Path) -> DataFrame | None:
+        log, files = FileLog(checkpoint_folder), self._format(spark)
+        chosen = self.unread(log)[:_SAMPLE_FILES]
+        builder = self._builder(files, self._planned(log, files, chosen, self._grouped(files, chosen)), chosen)
+        return builder.no_rows() if builder else None
+
+    def unread(self, log: FileLog) -> list[DataFile]:
+        new = [file for file in self._listing.files if log.read_files.get(file.name) != file.stamp]
+        if self._source.flag("cloudFiles.allowOverwrites"):
+            return new
+        if changed := [file.name for file in new if file.name in log.read_files]:
+            self._report.note(
+                f"Files that changed after they were read are not read again: {some(changed)}. "
+                "Land new rows in new files, or set `cloudFiles.allowOverwrites`."
+            )
+        return [file for file in new if file.name not in log.read_files]
+
     def _format(self, spark: SparkSession) -> FileFormat[Any]:
         return _FORMATS[self._source.data_format or ""](spark, self._source, self._report)
 
@@ -100,19 +118,11 @@ class FileReader:
             if gone := sorted(unfinished.files.keys() - {file.name for file in left}):
                 self._report.note(f"Files of an unfinished batch are gone: {some(gone)}.")
             yield left
-        new = [file for file in self._listing.files if log.read_files.get(file.name) != file.stamp]
-        if not self._source.flag("cloudFiles.allowOverwrites"):
-            if changed := [file.name for file in new if file.name in log.read_files]:
-                self._report.note(
-                    f"Files that changed after they were read are not read again: {some(changed)}. "
-                    "Land new rows in new files, or set `cloudFiles.allowOverwrites`."
-                )
-            new = [file for file in new if file.name not in log.read_files]
         max_files = int(self._source.option("cloudFiles.maxFilesPerTrigger") or 1000)
         max_bytes = byte_count(self._source.option("cloudFiles.maxBytesPerTrigger") or "0")
         batch: list[DataFile] = []
         size = 0
-        for file in new:
+        for file in self.unread(log):
             if batch and (len(batch) == max_files or 0 < max_bytes < size + file.size):
                 yield batch
                 batch, size = [], 0

@@ -1,0 +1,20 @@
+"""Column schemas and column lineage as asset metadata, known before the first run."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import dagster as dg
+
+from sdp_dagster.onboarding.lineage import MORE, Column
+
+
+def column_metadata(columns: Collection[Column], key_of: Callable[[str], dg.AssetKey]) -> dict[str, Any]:
+    """`key_of` takes a source's table name or path."""
+    shown = [dg.TableColumn(column.name, column.type or "unknown") for column in columns if column != MORE]
+    if not shown:
+        return {}
+    if MORE in columns:
+        shown.append(dg.TableColumn(MORE.name, "unknown", "There may be more columns, which only a run can tell."))
+    deps = {c.name: [dg.TableColumnDep(key_of(source), name) for source, name in c.inputs] for c in columns if c.inputs}
+    lineage = {"dagster/column_lineage": dg.TableColumnLineage(deps)} if deps else {}
+    return {"dagster/column_schema": dg.TableSchema(shown), **lineage}

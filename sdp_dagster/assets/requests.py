@@ -1,0 +1,32 @@
+"""What a sensor and the run that it requests tell each other, through the run's tags."""
+
+import dagster as dg
+
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.engine.errors import EngineError
+from sdp_runtime.spec.hashing import digest
+
+SPECS = "sdp/specs"
+# `matched` or `stale`.
+CHECKED = "sdp/specs_check"
+
+
+def specs_digest(registry: Registry) -> str:
+    return digest(registry.versions)
+
+
+def check_request(context: dg.AssetExecutionContext, registry: Registry) -> None:
+    """Every run loads the files anew, and they may have changed since it was requested."""
+    run = context.run
+    # Someone who re-executes a run wants today's files.
+    if SPECS not in run.tags or run.parent_run_id:
+        return
+    tags = (context.instance.get_run_by_id(run.run_id) or run).tags
+    if tags.get(CHECKED) == "stale" or run.tags[SPECS] != specs_digest(registry):
+        context.instance.add_run_tags(run.run_id, {CHECKED: "stale"})
+        raise EngineError(
+            "The onboarding files have changed since this run was requested, so this step wrote nothing.",
+            "The sensor will request another run.",
+        )
+    if CHECKED not in tags:
+        context.instance.add_run_tags(run.run_id, {CHECKED: "matched"})

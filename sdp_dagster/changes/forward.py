@@ -1,0 +1,139 @@
+"""Edits that apply to new rows only, and those that change no row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sdp_dagster.changes.matching import edits, label, list_change, matched, paired, pattern
+from sdp_dagster.onboarding import lineage
+from sdp_dagster.onboarding.ddl import canonical_type, comments
+from sdp_dagster.onboarding.diagnostics import quoted
+from sdp_dagster.onboarding.sql import canonical
+from sdp_runtime.spec import Cdc, Flow, Source, Table
+
+_ACTIONS = {"quarantine_copy": "quarantine"}
+
+
+def forward_changes(old: Table, new: Table) -> list[str]:
+    return list(dict.fromkeys([*_rules(old, new), *_flows(old, new), *_rows(old, new)]))
+
+
+def metadata_changes(old: Table, new: Table) -> Iterator[str]:
+    labels = {
+        "comment": "comment",
+        "column_comments": "column comments",
+        "cluster_by_auto": "automatic clustering",
+        "path": "table path",
+        "source_system": "source system",
+        "flow_id": "data_flow_id",
+        "layer": "layer",
+    }
+    yield from (f"Its {label} changed." for name, label in labels.items() if getattr(old, name) != getattr(new, name))
+    yield from list_change("clustering", old.cluster_by, new.cluster_by, ordered=True)
+    yield from edits(old.properties, new.properties, lambda name: f"The property {name}")
+    for before, after in matched(old, new):
+        if before.comment != after.comment:
+            yield f"{label(after)} has another comment."
+        schemas = before.source.schema, after.source.schema
+        if schemas[0] and schemas[1] and schemas[0].ddl != schemas[1].ddl:
+            was, now = comments(schemas[0].ddl), comments(schemas[1].ddl)
+            yield from (f"The comment of {name} changed." for name in was if was[name] != now.get(name, was[name]))
+
+
+def _rules(old: Table, new: Table) -> Iterator[str]:
+    def described(table: Table) -> dict[str, object]:
+        return {
+            f"{_ACTIONS.get(rule.action, rule.action)} rule {quoted(rule.name)}": (
+                rule.action,
+                canonical(rule.condition),
+            )
+            for rule in table.expectations
+        }
+
+    yield from edits(described(old), described(new), lambda name: f"The {name}")
+    if old.quarantine != new.quarantine:
+        yield f"Its quarantine table is now {new.quarantine}." if new.quarantine else "It has no quarantine table now."
+
+
+def _flows(old: Table, new: Table) -> Iterator[str]:
+    for before, after in paired(old, new):
+        if before is None or after is None:
+            yield from [f"{label(after)} was added."] if after else []
+            yield from [f"{label(before)} was removed. Its rows stay."] if before else []
+            continue
+        yield from _reading(before.source, after.source)
+        yield from edits(_selected(before), _selected(after), lambda name: f"The column {name}")
+        if set(map(canonical, before.where)) != set(map(canonical, after.where)):
+            yield "Its filter changed."
+        if (before.once, before.spark_conf) != (after.once, after.spark_conf):
+            yield f"{label(after)} has another `once` or `spark_conf`."
+        if before.cdc and after.cdc:
+            yield from edits(_cdc_options(before.cdc), _cdc_options(after.cdc), lambda name: f"The CDC setting {name}")
+
+
+def _reading(old: Source, new: Source) -> Iterator[str]:
+    def options(source: Source) -> dict[str, object]:
+        found: dict[str, object] = {k.lower(): v for k, v in {**source.options, **source.secrets}.items()}
+        return {key: value for key, value in found.items() if key != "cloudfiles.schemahints"}
+
+    spelled = {key.lower(): key for source in (old, new) for key in (*source.options, *source.secrets)}
+    # Never their values, which may be credentials.
+    yield from edits(options(old), options(new), lambda key: f"The reader option {spelled[key]}")
+    hints = [{".".join(hint.path).lower(): canonical_type(hint.type) for hint in s.hints} for s in (old, new)]
+    for text in edits(hints[0], hints[1], lambda name: f"The schema hint for {name}"):
+        yield f"{text} If the column has had another type, the table stops for a full refresh."
+    if old.schema and new.schema:
+        fields = [{field.name.lower(): field.type for field in schema.fields} for schema in (old.schema, new.schema)]
+        yield from edits(fields[0], fields[1], lambda name: f"The source column {name}")
+        if fields[0].keys() == fields[1].keys() and list(fields[0]) != list(fields[1]) and new.data_format == "csv":
+            yield "The DDL file has its columns in another order, which matters to CSV files without a header."
+    elif old.schema or new.schema:
+        how = "given by a DDL file" if new.schema else "inferred"
+        yield f"Its schema is now {how}. If a column has had another type, the table stops for a full refresh."
+    if old.metadata != new.metadata:
+        yield "Its `source_metadata` changed."
+    if old.path and new.path and not new.table and pattern(old.path.written) != pattern(new.path.written):
+        yield f"It now reads the files that match {new.path.written}."
+
+
+def _selected(flow: Flow) -> dict[str, object]:
+    """By name, since a table's columns keep their order."""
+    steps = lineage.select_steps(flow, {})
+    named = (
+        (", ".join(column.name.lower() for column in step.gives if column != lineage.MORE), canonical(step.text, True))
+        for step in steps
+    )
+    return {name or text: text for name, text in named}
+
+
+def _cdc_options(cdc: Cdc) -> dict[str, object]:
+    predicates = {n: getattr(cdc, n) for n in ("apply_as_deletes", "apply_as_truncates", "where")}
+    names = (
+        "column_list",
+        "except_column_list",
+        "ignore_null_updates_column_list",
+        "ignore_null_updates_except_column_list",
+    )
+    options = {
+        **{name: text and canonical(text) for name, text in predicates.items()},
+        **{name: {column.lower() for column in getattr(cdc, name)} for name in names},
+        "ignore_null_updates": cdc.ignore_null_updates,
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def _rows(old: Table, new: Table) -> Iterator[str]:
+    if old.session.ansi != new.session.ansi:
+        yield f"ANSI mode was turned {'on' if new.session.ansi else 'off'}."
+    if old.session.timezone != new.session.timezone:
+        yield f"The time zone changed from {old.session.timezone} to {new.session.timezone}."
+    filters = [table.row_filter and canonical(table.row_filter.text) for table in (old, new)]
+    if filters[0] != filters[1]:
+        yield "Its row filter changed."
+    sinks = [
+        {
+            s.name: replace(s, select=tuple(canonical(t, True) for t in s.select), where=tuple(map(canonical, s.where)))
+            for s in table.sinks
+        }
+        for table in (old, new)
+    ]
+    yield from edits(sinks[0], sinks[1], lambda name: f"The sink {name}")

@@ -1,0 +1,98 @@
+"""A project's files as a git commit has them, under the paths of the working tree."""
+
+import fnmatch
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from sdp_dagster.onboarding.views import MAX_BYTES, Kind, View
+
+_LINK, _SUBMODULE = "120000", "160000"
+_MAX_LINKS = 40
+
+
+class GitError(Exception):
+    pass
+
+
+class GitView(View):
+    """Files that git does not keep (outside the repository, ignored, or in a submodule) come from the disk."""
+
+    def __init__(self, inside: Path, ref: str) -> None:
+        self._top = inside if inside.is_dir() else inside.parent
+        self._top = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").rstrip(b"\n")))
+        commit = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+        # Path to mode and object.
+        self._entries: dict[str, tuple[str, str]] = {}
+        self._children: dict[str, list[str]] = {".": []}
+        for line in filter(None, self._git("ls-tree", "-r", "-t", "-z", commit).split(b"\0")):
+            facts, _, name = os.fsdecode(line).partition("\t")
+            mode, _, blob = facts.split()
+            self._entries[name] = (mode, blob)
+            self._children.setdefault(str(PurePosixPath(name).parent), []).append(PurePosixPath(name).name)
+
+    def kind(self, path: Path) -> Kind:
+        name = self._name(path)
+        if name is None:
+            return super().kind(path)
+        return "folder" if name in self._children else "file" if name in self._entries else None
+
+    def read(self, path: Path) -> bytes | str:
+        name = self._name(path)
+        return (
+            super().read(path)
+            if name is None
+            else self._git("cat-file", "blob", self._entries[name][1])[: MAX_BYTES + 1]
+        )
+
+    def glob(self, folder: Path, pattern: str) -> list[str]:
+        return sorted(set(map(str, self._matches(folder, PurePosixPath(pattern).parts))))
+
+    def _matches(self, place: Path, parts: Sequence[str]) -> Iterator[Path]:
+        if not parts:
+            yield from [place] if self.kind(place) else []
+        elif not set("*?[") & set(parts[0]):
+            yield from self._matches(Path(os.path.normpath(place / parts[0])), parts[1:])
+        else:
+            names = [name for name in self._list(place) if parts[0].startswith(".") or not name.startswith(".")]
+            if parts[0] == "**":
+                yield from self._matches(place, parts[1:])
+            for name in fnmatch.filter(names, parts[0]):
+                yield from self._matches(place / name, parts if parts[0] == "**" else parts[1:])
+
+    def _list(self, folder: Path) -> list[str]:
+        name = self._name(folder)
+        if name is None:
+            return os.listdir(folder) if folder.is_dir() else []
+        return self._children.get(name, [])
+
+    def _name(self, path: Path, links: int = 0) -> str | None:
+        """Its path in the commit, after the commit's own links. None leaves it to the disk."""
+        # The way into the repository may have links too.
+        way = [folder for folder in (*reversed(path.parents), path) if folder.resolve().is_relative_to(self._top)]
+        if not way or links > _MAX_LINKS:
+            return None
+        parts = (*way[0].resolve().relative_to(self._top).parts, *path.relative_to(way[0]).parts)
+        for depth in range(1, len(parts) + 1):
+            mode, blob = self._entries.get("/".join(parts[:depth]), ("", ""))
+            if mode == _SUBMODULE:
+                return None
+            if mode == _LINK:
+                target = self._top.joinpath(*parts[: depth - 1], os.fsdecode(self._git("cat-file", "blob", blob)))
+                return self._name(Path(os.path.normpath(target.joinpath(*parts[depth:]))), links + 1)
+        name = "/".join(parts) or "."
+        return None if name not in self._entries and name != "." and self._is_ignored(name) else name
+
+    def _is_ignored(self, name: str) -> bool:
+        command = ["git", "check-ignore", "--quiet", "--", name]
+        return ".sdp" in name.split("/") or subprocess.run(command, cwd=self._top, capture_output=True).returncode == 0
+
+    def _git(self, *arguments: str) -> bytes:
+        try:
+            done = subprocess.run(["git", *arguments], cwd=self._top, capture_output=True)
+        except OSError as error:
+            raise GitError(f"git cannot be run: {error.strerror}") from None
+        if done.returncode:
+            raise GitError(done.stderr.decode(errors="replace").strip().removeprefix("fatal: ").partition("\n")[0])
+        return done.stdout

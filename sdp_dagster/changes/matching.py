@@ -1,0 +1,76 @@
+"""Lines up the flows, sources and lists of two specs."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from sdp_dagster.onboarding.paths import is_remote
+from sdp_runtime.spec import Flow, Source, Table
+
+_TOPIC_OPTIONS = ("subscribe", "subscribePattern", "assign", "eventhub.namespace", "eventhub.name")
+
+
+def paired(old: Table, new: Table) -> list[tuple[Flow | None, Flow | None]]:
+    """Flows are matched by name, as their checkpoints are. What is left over is matched by source."""
+    before = {None if flow.primary else flow.name: flow for flow in old.flows}
+    after = {None if flow.primary else flow.name: flow for flow in new.flows}
+    gone = [flow for key, flow in before.items() if key not in after]
+    pairs: list[tuple[Flow | None, Flow | None]] = []
+    for key, flow in after.items():
+        twin = before.get(key) or next((other for other in gone if is_same_source(other.source, flow.source)), None)
+        gone = [other for other in gone if other is not twin]
+        pairs.append((twin, flow))
+    return [*pairs, *((flow, None) for flow in gone)]
+
+
+def matched(old: Table, new: Table) -> list[tuple[Flow, Flow]]:
+    return [(before, after) for before, after in paired(old, new) if before and after]
+
+
+def is_same_source(old: Source, new: Source) -> bool:
+    def identity(source: Source) -> object:
+        topic = [source.option(name) for name in _TOPIC_OPTIONS]
+        return source.format, source.table, source.data_format, source.flag("readChangeFeed"), topic
+
+    if identity(old) != identity(new) or old.table or not (old.path and new.path):
+        return identity(old) == identity(new)
+    # A relative path changes with its file's place, and still means the same folder.
+    relative = not all(is_remote(p.written) or p.written.startswith("/") for p in (old.path, new.path))
+    return _root(old.path.written) == _root(new.path.written) or (
+        relative and old.path.resolved.rstrip("/") == new.path.resolved.rstrip("/")
+    )
+
+
+def _root(path: str) -> str:
+    """The folder above any wildcard, to which a checkpoint belongs."""
+    return posixpath.normpath(re.sub(r"[^/]*[*?\[{].*", "", path.removeprefix("dbfs:"), flags=re.DOTALL))
+
+
+def pattern(path: str) -> str:
+    return found[0].rstrip("/") if (found := re.search(r"[^/]*[*?\[{].*", path, re.DOTALL)) else ""
+
+
+def shown_source(source: Source) -> str:
+    if source.table:
+        return f"the change feed of {source.table}" if source.flag("readChangeFeed") else source.table
+    if source.path:
+        return f"{source.data_format} files in {source.path.written}"
+    return " ".join([source.format, *filter(None, map(source.option, _TOPIC_OPTIONS))])
+
+
+def label(flow: Flow) -> str:
+    return f"The flow {flow.name}" if flow.name else "Its flow"
+
+
+def list_change(what: str, old: Iterable[str], new: Iterable[str], ordered: bool = False) -> Iterator[str]:
+    before, after = ([name.lower() for name in names] for names in (old, new))
+    if before != after if ordered else set(before) != set(after):
+        yield f"Its {what} changed from [{', '.join(before)}] to [{', '.join(after)}]."
+
+
+def edits(old: Mapping[str, object], new: Mapping[str, object], subject: Callable[[str], str]) -> Iterator[str]:
+    for name in {**new, **old}:
+        if name not in old or name not in new:
+            yield f"{subject(name)} was {'added' if name in new else 'removed'}."
+        elif old[name] != new[name]:
+            yield f"{subject(name)} changed."

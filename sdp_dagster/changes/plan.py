@@ -1,0 +1,144 @@
+"""Two versions of a project, as a change per table."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from sdp_dagster.changes.forward import forward_changes, metadata_changes
+from sdp_dagster.changes.resets import reset_reasons
+from sdp_dagster.onboarding.lineage import Known
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.spec import Flow, Mode, StoragePath, Table
+
+Change = Literal["added", "metadata", "forward", "full_refresh", "moved", "removed"]
+# A table with several kinds of change shows the first of these.
+BY_WEIGHT: tuple[Change, ...] = ("full_refresh", "removed", "moved", "added", "forward", "metadata")
+
+
+@dataclass(frozen=True)
+class Version:
+    """The tables of a project at one time."""
+
+    tables: Mapping[str, Table]
+    # None for applied specs, which are read with today's columns, so that a table answers only for its own edits.
+    columns: Known | None = None
+    # By table. Absent where it is not known.
+    modes: Mapping[str, Mode] = field(default_factory=dict)
+    catalog: str | None = None
+    # Whether its paths are those after rewrites, as in deployed specs.
+    rewritten: bool = False
+
+    @staticmethod
+    def of(registry: Registry) -> "Version":
+        modes = {table.name: pipeline.mode for pipeline in registry.pipelines for table in pipeline.tables}
+        catalog = registry.project.catalog if registry.lakeflow else None
+        return Version(registry.tables, registry.columns, modes, catalog)
+
+
+@dataclass(frozen=True)
+class TableChange:
+    name: str
+    # The weightiest first.
+    kinds: tuple[Change, ...]
+    reasons: tuple[str, ...]
+    # All tables below it, parents first.
+    dependants: tuple[str, ...]
+    # What its full refresh would cost, also in its dependants.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def change(self) -> Change:
+        return self.kinds[0]
+
+
+class Dependants:
+    """A table and its quarantine table count as one."""
+
+    def __init__(self, tables: Mapping[str, Table]) -> None:
+        self._position = {name: number for number, name in enumerate(tables)}
+        self._children: dict[str, list[str]] = defaultdict(list)
+        for table in tables.values():
+            for parent in (*table.upstream, *filter(None, (table.quarantine, table.quarantine_of))):
+                self._children[parent].append(table.name)
+
+    def of(self, names: Iterable[str]) -> list[str]:
+        """With the named tables themselves, parents first."""
+        found, pending = set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self._children.get(name, ())
+        return sorted(found & self._position.keys(), key=self._position.__getitem__)
+
+
+def plan(old: Version, new: Version) -> list[TableChange]:
+    """Without the tables that are unchanged."""
+    below, changes = Dependants(new.tables), []
+    for name in (*new.tables, *(name for name in old.tables if name not in new.tables)):
+        found = {kind: texts for kind, texts in _differences(name, old, new).items() if texts}
+        if found:
+            kinds = tuple(kind for kind in BY_WEIGHT if kind in found)
+            reasons = [text for kind in kinds for text in found[kind]]
+            affected = [] if kinds == ("metadata",) else below.of([name])
+            warnings = tuple(_costs(affected, old, new)) if "full_refresh" in found else ()
+            dependants = tuple(other for other in affected if other != name)
+            changes.append(TableChange(name, kinds, (*reasons, *warnings), dependants, warnings))
+    return changes
+
+
+def rewritten(table: Table) -> Table:
+    """On Databricks a source is known by the path that it is read from, so a new rewrite is another source."""
+
+    def moved(flow: Flow) -> Flow:
+        path = flow.source.path and StoragePath(flow.source.path.resolved, flow.source.path.resolved)
+        return replace(flow, source=replace(flow.source, path=path))
+
+    return replace(table, flows=tuple(map(moved, table.flows)))
+
+
+def _differences(name: str, old: Version, new: Version) -> dict[Change, list[str]]:
+    before, after = old.tables.get(name), new.tables.get(name)
+    if after is None:
+        return {"removed": ["It is no longer in the files. Its data stays."]}
+    if before is None:
+        return {"added": ["It is new."]}
+    was, now = Dataset(before, old.catalog).name, Dataset(after, new.catalog).name
+    if old.catalog and new.catalog and was != now:
+        return {"added": [f"With the target's new catalog it is {now}. {was} keeps its data."]}
+    if old.rewritten or (old.catalog and new.catalog):
+        before, after = rewritten(before), rewritten(after)
+    moves = list(_moves(before, after, old.modes.get(name), new.modes.get(name)))
+    columns = new.columns or {}
+    if before == after and old.columns is None:
+        return {"moved": moves}
+    return {
+        "full_refresh": reset_reasons(before, after, columns if old.columns is None else old.columns, columns),
+        "moved": moves,
+        "forward": forward_changes(before, after) if before != after else [],
+        "metadata": list(dict.fromkeys(metadata_changes(before, after))),
+    }
+
+
+def _moves(old: Table, new: Table, old_mode: Mode | None, new_mode: Mode | None) -> Iterator[str]:
+    owner = "On Databricks another pipeline must take it over."
+    if old.group != new.group:
+        yield f"Its group changed from {old.group} to {new.group}. {owner}"
+    elif old_mode and old_mode != new_mode:
+        yield f"Its group's mode changed from {old_mode} to {new_mode}. {owner}"
+    elif old.layer != new.layer and new_mode == "split":
+        yield f"Its layer changed from {old.layer} to {new.layer}. {owner}"
+
+
+def _costs(names: Collection[str], old: Version, new: Version) -> Iterator[str]:
+    for name in (name for name in names if name in old.tables):
+        before, table = old.tables[name], new.tables[name]
+        if not table.resettable:
+            yield f"The full refresh is refused while {name} has `pipelines.reset.allowed: false`."
+        if before.cdc and before.cdc.scd_type == 2:
+            yield f"A full refresh loses the SCD2 history of {name}, except what its source can replay."
+        if any(flow.source.format in ("kafka", "eventhub") for flow in table.flows) and not table.quarantine_of:
+            yield f"A full refresh of {name} rereads its topic, and loses the rows that are past the topic's retention."
+        for sink in table.sinks:
+            yield f"A full refresh of {name} writes all its rows to the sink {sink.name} again."

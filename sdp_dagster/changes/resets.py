@@ -1,0 +1,79 @@
+"""Edits after which new rows cannot join the stored ones."""
+
+import re
+from collections.abc import Iterator
+
+from sdp_dagster.changes.matching import is_same_source, label, list_change, matched, shown_source
+from sdp_dagster.onboarding import lineage
+from sdp_dagster.onboarding.ddl import canonical_type, struct_fields
+from sdp_dagster.onboarding.lineage import Known
+from sdp_runtime.spec import Flow, Table
+
+
+def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) -> list[str]:
+    """The two `Known` hold the columns of the tables that each version reads."""
+    return list(dict.fromkeys([*_layout(old, new), *_sources(old, new), *_types(old, new, old_known, new_known)]))
+
+
+def _layout(old: Table, new: Table) -> Iterator[str]:
+    if old.quarantine_of != new.quarantine_of:
+        yield f"It would change from {_role(old)} to {_role(new)}."
+    yield from list_change("partition columns", old.partition_columns, new.partition_columns, ordered=True)
+    if bool(old.cdc) != bool(new.cdc):
+        yield f"CDC was turned {'on' if new.cdc else 'off'}."
+    elif old.cdc and new.cdc:
+        yield from list_change("keys", old.cdc.keys, new.cdc.keys)
+        yield from list_change("sequence", old.cdc.sequence_by, new.cdc.sequence_by, ordered=True)
+        if old.cdc.scd_type != new.cdc.scd_type:
+            yield f"Its SCD type changed from {old.cdc.scd_type} to {new.cdc.scd_type}."
+        elif new.cdc.scd_type == 2:
+            yield from list_change(
+                "tracked columns", old.cdc.track_history_column_list, new.cdc.track_history_column_list
+            )
+            before, after = old.cdc.track_history_except_column_list, new.cdc.track_history_except_column_list
+            yield from list_change("untracked columns", before, after)
+
+
+def _role(table: Table) -> str:
+    return f"the quarantine table of {table.quarantine_of}" if table.quarantine_of else "a main table"
+
+
+def _sources(old: Table, new: Table) -> Iterator[str]:
+    for before, after in matched(old, new):
+        # A quarantine table's own flow has no name, whatever its owner's is called.
+        if (before.name, before.primary) != (after.name, after.primary) and not (
+            new.quarantine_of and before.primary and after.primary
+        ):
+            yield f"{label(before)} was renamed to {after.name or 'the default'}, so it would read its source again."
+        if not is_same_source(before.source, after.source):
+            was, now = shown_source(before.source), shown_source(after.source)
+            yield f"{label(after)} reads another source: {now} instead of {was}."
+
+
+def _types(old: Table, new: Table, old_known: Known, new_known: Known) -> Iterator[str]:
+    for before, after in matched(old, new):
+        was, now = _typed(old, before, old_known), _typed(new, after, new_known)
+        for name in was.keys() & now.keys():
+            yield from _retyped(name, was[name], now[name])
+
+
+def _typed(table: Table, flow: Flow, known: Known) -> dict[str, str]:
+    hinted = {} if flow.source.schema or flow.select else {".".join(h.path).lower(): h.type for h in flow.source.hints}
+    columns = lineage.flow_columns(table, flow, known)
+    types = {name: canonical_type(kind) for name, kind in hinted.items()}
+    return types | {key: column.type for key, column in columns.items() if column.type and key != "__end_at"}
+
+
+def _retyped(name: str, old: str, new: str) -> Iterator[str]:
+    """A struct may gain and lose fields, as a table may columns."""
+    # A file's reader gives a string whatever its length.
+    old, new = (re.sub(r"\b(var)?char\(\d+\)", "string", kind) for kind in (old, new))
+    if old == new:
+        return
+    if old.startswith("array<") and new.startswith("array<"):
+        yield from _retyped(f"{name}.element", old[6:-1], new[6:-1])
+    elif (before := struct_fields(old)) and (after := {field.name: field.type for field in struct_fields(new)}):
+        for field in (field for field in before if field.name in after):
+            yield from _retyped(f"{name}.{field.name}", field.type, after[field.name])
+    else:
+        yield f"The type of {name} changed from {old.upper()} to {new.upper()}."

@@ -1,0 +1,56 @@
+"""A run as a JUnit report: a case per table and per check."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sdp_dagster.onboarding.diagnostics import shown_file
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.result import TableResult
+from sdp_runtime.spec import Location
+
+# XML cannot hold these in any form.
+_ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_report(path: Path, registry: Registry, results: Iterable[TableResult]) -> None:
+    root = ElementTree.Element("testsuites", name="sdp-dagster")
+    suites: dict[str, ElementTree.Element] = {}
+
+    def case(group: str, owner: str, name: str, at: Location, outcome: str | None, text: str | None) -> None:
+        if group not in suites:
+            suites[group] = ElementTree.SubElement(root, "testsuite", name=_legal(group))
+        place = {"file": _legal(shown_file(at.file)), "line": str(at.line)}
+        element = ElementTree.SubElement(suites[group], "testcase", place, classname=owner, name=name)
+        if text:
+            detail = ElementTree.SubElement(
+                element, outcome or "system-out", {"message": _legal(text)} if outcome else {}
+            )
+            detail.text = _legal(text)
+
+    for diagnostic in (d for d in registry.diagnostics if d.severity == "error"):
+        case("onboarding", "onboarding", diagnostic.code, diagnostic.at, "error", str(diagnostic))
+    for result in results:
+        table = registry.tables[result.name]
+        outcome = {"failed": "failure", "skipped": "skipped"}.get(result.status)
+        text = result.error or "\n".join([result.status, *result.notes])
+        case(table.group, table.name, "table", table.origin, outcome, text)
+        for rule in table.checks:
+            if count := result.checks.get(rule.check):
+                # A warning fails no build.
+                found = registry.verdict(table, rule, count)
+                outcome, text = "failure" if found.is_error and not found.passed else None, str(count)
+            else:
+                outcome, text = "skipped", "No rows have been counted."
+            case(table.group, table.name, f"check {rule.check}", rule.origin, outcome, text)
+    for element in (root, *suites.values()):
+        tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in tags.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _legal(text: str) -> str:
+    return _ILLEGAL.sub("\ufffd", text)

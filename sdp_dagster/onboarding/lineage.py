@@ -1,0 +1,117 @@
+"""A table's columns and where each comes from, as far as DDL files and selects tell."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from sdp_dagster.onboarding import sql
+from sdp_runtime.spec import Cdc, Flow, Source, Table
+from sdp_runtime.spec.files import partition_columns, rescue_column
+
+FILE_METADATA = {
+    "file_path": "string",
+    "file_name": "string",
+    "file_size": "bigint",
+    "file_block_start": "bigint",
+    "file_block_length": "bigint",
+    "file_modification_time": "timestamp",
+}
+_CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    # Empty where only Spark knows.
+    type: str = ""
+    # Each a source, by its table name or its path as written, and a column of it.
+    inputs: tuple[tuple[str, str], ...] = ()
+
+
+# Stands for columns that are known only at run time. A `*` in a select hands it on like any other.
+MORE = Column("*")
+# By their lower-case name.
+Columns = dict[str, Column]
+Known = Mapping[str, Columns]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One expression of a select."""
+
+    text: str
+    # The source's columns and earlier aliases.
+    visible: Columns
+    gives: list[Column]
+
+
+def keyed(columns: Iterable[Column]) -> Columns:
+    return {column.name.lower(): column for column in columns}
+
+
+def source_name(source: Source) -> str:
+    return source.table or (source.path.written if source.path else source.format)
+
+
+def source_columns(source: Source, known: Known) -> Columns:
+    name = source_name(source)
+    if source.format == "delta" and name in known:
+        copies = (c if c == MORE else Column(c.name, c.type, ((name, c.name),)) for c in known[name].values())
+        feed = [Column(*pair) for pair in _CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
+        return keyed([*copies, *feed])
+    if source.format != "cloudFiles" or source.schema is None:
+        return keyed([MORE])
+    texts = [*(partition_columns(source) or ()), rescue_column(source), source.option("columnNameOfCorruptRecord")]
+    added = [Column(text, "string") for text in texts if text]
+    if source.metadata:
+        added += [Column(source.metadata.struct_name)] if source.metadata.struct_name else []
+        picked = sorted(source.metadata.columns.items())
+        added += [Column(new, FILE_METADATA.get(old.lower().removeprefix("_metadata."), "")) for new, old in picked]
+    given = keyed(Column(field.name, field.type, ((name, field.name),)) for field in source.schema.fields)
+    return given | {key: column for key, column in keyed(added).items() if key not in given}
+
+
+def select_steps(flow: Flow, source: Columns) -> Iterator[Step]:
+    earlier: Columns = {}
+    for text in flow.select or ("*",):
+        found, visible = sql.selected(text), earlier | source
+        if found.star_except is not None:
+            left_out = {name.lower() for name in found.star_except}
+            gives = [column for key, column in source.items() if key not in left_out]
+        else:
+            used = [path[0] for path in sql.columns_used(text, select=True)]
+            read = [visible.get(name.lower()) or Column(name, "", ((source_name(flow.source), name),)) for name in used]
+            inputs = tuple(dict.fromkeys(pair for column in read for pair in column.inputs))
+            kind = found.cast_to or (read[0].type if found.copies and read else "")
+            gives = [MORE] if found.unknown else [Column(name, kind, inputs) for name in found.names]
+        earlier |= keyed(gives)
+        yield Step(text, visible, gives)
+
+
+def flow_columns(table: Table, flow: Flow, known: Known) -> Columns:
+    """What a flow writes to the table."""
+    view = keyed(column for step in select_steps(flow, source_columns(flow.source, known)) for column in step.gives)
+    if table.quarantine_of:
+        moves = any(rule.action == "quarantine" for rule in table.expectations)
+        return view | keyed([Column("_errors", "array<struct<name: string, expression: string>>")] if moves else [])
+    return _merged(flow.cdc, view) if flow.cdc else view
+
+
+def table_columns(table: Table, known: Known) -> Columns:
+    columns: Columns = {}
+    for flow in table.flows:
+        for key, column in flow_columns(table, flow, known).items():
+            first = columns.get(key)
+            columns[key] = (
+                replace(first, inputs=tuple(dict.fromkeys(first.inputs + column.inputs))) if first else column
+            )
+    return columns or keyed([MORE])
+
+
+def _merged(cdc: Cdc, view: Columns) -> Columns:
+    listed, left_out = keyed(map(Column, cdc.column_list)), keyed(map(Column, cdc.except_column_list))
+    kept = {key: column for key, column in (listed | view).items() if key in (listed or view) and key not in left_out}
+    if cdc.scd_type == 1:
+        return kept
+    inputs = tuple(pair for part in cdc.sequence_by for pair in view.get(part.lower().split(".")[0], MORE).inputs)
+    kind = view.get(cdc.sequence_by[0].lower(), MORE).type if len(cdc.sequence_by) == 1 else ""
+    return kept | keyed(Column(name, kind, inputs) for name in ("__START_AT", "__END_AT"))

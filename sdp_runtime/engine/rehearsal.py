@@ -1,0 +1,111 @@
+"""Resolves tables against real schemas, and writes nothing."""
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+
+from sdp_runtime.engine.cdc import shaped
+from sdp_runtime.engine.context import Context, Report, configured_session
+from sdp_runtime.engine.delta import DeltaTable, empty_frame, type_clash
+from sdp_runtime.engine.delta_source import DeltaReader
+from sdp_runtime.engine.errors import EngineError, describe
+from sdp_runtime.engine.files.reader import FileReader
+from sdp_runtime.engine.schemas import extended, field_paths, find, merges
+from sdp_runtime.engine.state import StateStore, TableState, flow_key
+from sdp_runtime.engine.table_run import check_edits
+from sdp_runtime.engine.warehouse import last_commit
+from sdp_runtime.engine.writer import apply_rules
+from sdp_runtime.flows.rules import Rules
+from sdp_runtime.result import NOT_VALIDATED, TableResult
+from sdp_runtime.spec import Flow, Table
+
+_CHANGE_FEED = {"_change_type": T.StringType(), "_commit_version": T.LongType(), "_commit_timestamp": T.TimestampType()}
+
+
+class Rehearsal:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # As a run would leave them. None while a table has no source to take a schema from.
+        self._schemas: dict[str, T.StructType | None] = {}
+        self._failed: set[str] = set()
+
+    def check(self, table: Table, resetting: bool) -> list[TableResult]:
+        """Takes parents first. Returns the table's result, then its quarantine table's."""
+        specs = [table, *([self._context.tables[table.quarantine]] if table.quarantine else [])]
+        causes, report = sorted(self._failed.intersection(table.upstream)), Report()
+        try:
+            if not causes:
+                self._resolve(specs, resetting, report)
+                return [TableResult(spec.name, "unchanged", notes=tuple(report.notes)) for spec in specs]
+            failure = TableResult("", "skipped", error=f"{', '.join(causes)} did not resolve.")
+        except Exception as error:
+            failure = TableResult("", "failed", error=describe(error))
+        self._failed.update(spec.name for spec in specs)
+        return [TableResult(spec.name, failure.status, error=failure.error) for spec in specs]
+
+    def _resolve(self, specs: list[Table], resetting: bool, report: Report) -> None:
+        table, store = specs[0], StateStore(self._context.warehouse, specs[0].name)
+        stored = store.load()
+        state = TableState() if stored is None or resetting or store.refresh_request(stored) else stored
+        check_edits(self._context, specs, state)
+        spark = configured_session(self._context.spark(), table.session, {})
+        schemas = {spec.name: self._stored_schema(spark, spec, state) for spec in specs}
+        for flow in table.flows:
+            if flow.once and flow_key(flow) in state.flows and state.flows[flow_key(flow)].done:
+                continue
+            session = configured_session(spark, table.session, flow.spark_conf) if flow.spark_conf else spark
+            rows = self._source(session, table, flow, store, state, report)
+            if rows is None:
+                report.note(f"{NOT_VALIDATED} its source has no DDL file, and no data to infer a schema from.")
+                continue
+            rules = Rules(table, flow)
+            verdicts = apply_rules(rows, flow, rules)
+            written = [shaped(flow.cdc, rules.kept(verdicts))[0] if flow.cdc else rules.kept(verdicts)]
+            written += [rules.quarantined(verdicts)] if rules.quarantines else []
+            for spec, frame in zip(specs, written, strict=False):
+                schemas[spec.name] = _joined(schemas[spec.name], frame.schema)
+        for spec in specs:
+            _check_layout(spec, schemas[spec.name])
+        self._schemas |= schemas
+
+    def _stored_schema(self, spark: SparkSession, spec: Table, state: TableState) -> T.StructType | None:
+        path, output = self._context.location(spec), state.outputs.get(spec.name)
+        return DeltaTable(spark, path).read().schema if output and output.delta_id and last_commit(path) else None
+
+    def _source(
+        self, spark: SparkSession, table: Table, flow: Flow, store: StateStore, state: TableState, report: Report
+    ) -> DataFrame | None:
+        source = flow.source
+        if source.table in self._schemas:
+            schema = self._schemas[source.table]
+            feed = [T.StructField(*pair) for pair in _CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
+            return None if schema is None else empty_frame(spark, T.StructType([*schema, *feed]))
+        reader = (
+            DeltaReader(self._context, source, report)
+            if source.format == "delta"
+            else FileReader(self._context, source, table.session.timezone, report)
+        )
+        reader.survey()
+        return reader.preview(spark, store.checkpoint_folder(state, flow))
+
+
+def _joined(stored: T.StructType | None, new: T.StructType) -> T.StructType:
+    if len({name.lower() for name in new.names}) < len(new):
+        twice = next(name for name in new.names if [n.lower() for n in new.names].count(name.lower()) > 1)
+        raise EngineError(f"It would have the column {twice} twice.", "Rename one, or write `* EXCEPT (column)`.")
+    pairs = ((field, stored and find(stored, field.name)) for field in new)
+    if clashes := [
+        (field, old)
+        for field, old in pairs
+        if isinstance(old, T.StructField) and not merges(field.dataType, old.dataType)
+    ]:
+        raise type_clash(clashes)
+    return extended(stored or T.StructType(), new, widen=True)
+
+
+def _check_layout(spec: Table, schema: T.StructType | None) -> None:
+    names = {".".join(path).lower() for path in field_paths(schema)} if schema else set()
+    if schema and (missing := [n for n in (*spec.partition_columns, *spec.cluster_by) if n.lower() not in names]):
+        raise EngineError(
+            f"{spec.name} is laid out by {', '.join(missing)}, and has no such column.",
+            f"It has: {', '.join(schema.names)}.",
+        )
