@@ -1,5 +1,6 @@
 import os
 
+import dagster as dg
 import pytest
 
 from tests.sandbox import Sandbox
@@ -8,7 +9,7 @@ from tests.standin.server import TOKEN, serve
 
 
 def pytest_configure():
-    for name in ("DAGSTER_HOME", "SDP_PROJECT", "SDP_TARGET"):
+    for name in ("DAGSTER_HOME", "SDP_PROJECT", "SDP_TARGET", "SDP_KEEP_LAST_GOOD", "GITHUB_WORKSPACE"):
         os.environ.pop(name, None)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 
@@ -52,3 +53,9 @@ def workspace(tmp_path, monkeypatch):
 def cloud(tmp_path, workspace):
     """An empty project whose target is that workspace."""
     return Cloud(tmp_path / "project", workspace)
+
+
+@pytest.fixture
+def instance():
+    with dg.instance_for_test() as instance:
+        yield instance

@@ -7,6 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from sdp_dagster.cli.main import app
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import read_project
 
@@ -119,6 +122,15 @@ class Sandbox:
 
     def line_of(self, diagnostic):
         return Path(diagnostic.at.file).read_text().splitlines()[diagnostic.at.line - 1]
+
+    def invoke(self, name, *flags, status=0):
+        """Runs a command in this process, and returns its standard output."""
+        result = CliRunner().invoke(app, [name, str(self.save()), *map(str, flags)], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.stdout
+
+    def command(self, name, *flags, status=0):
+        return json.loads(self.invoke(name, "--json", *flags, status=status))
 
     def attempt(self, select=None, full_refresh=False, layer=None, **overrides):
         """A Dagster run, as `materialize` starts it. Returns the results by table."""

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 import dagster as dg
-import pytest
 from dagster_databricks import DatabricksClientResource
 
 from sdp_dagster import build_definitions
@@ -18,12 +17,6 @@ from tests.standin.server import TOKEN
 
 RULES = {"expect": {"small": "id < 5"}, "expect_or_fail": {"has id": "id IS NOT NULL"}}
 DIRTY = [{"rows": 5, "failed": {"small": 1}}]
-
-
-@pytest.fixture
-def instance():
-    with dg.instance_for_test() as instance:
-        yield instance
 
 
 def version(materialization):

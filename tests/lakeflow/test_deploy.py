@@ -182,10 +182,10 @@ def test_a_change_that_needs_a_full_refresh_keeps_its_applied_spec_until_it_gets
     cloud.run()
     row["bronze_cdc_apply_changes"], other["bronze_table_comment"] = CDC | {"keys": ["no"]}, "New."
 
-    assert "keys changed" in cloud.deploy()["sdp-dev-g-bronze"]["notes"][0]
+    assert "Its keys changed" in cloud.deploy()["sdp-dev-g-bronze"]["notes"][0]
     results = cloud.attempt()
     assert statuses(results) == {"b.t": "failed", "b.other": "unchanged"}
-    assert "--full-refresh" in results["b.t"].error
+    assert results["b.t"].error.endswith("--select b.t --full-refresh")
     assert cloud.declared()["flows"]["main.b.t"]["keys"] == ["id"]
     assert cloud.declared()["datasets"]["main.b.other"]["comment"] == "New."
 

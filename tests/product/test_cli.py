@@ -64,7 +64,6 @@ def test_an_invalid_project_exits_1(project, command):
         ["--var", "x"],
         ["--map", "=x"],
         ["--mode", "both"],
-        ["--dry-run"],
         ["--layer", "gold"],
         ["--select", "group:nope"],
         ["--select", "(("],

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import timedelta
 
 import dagster as dg
 import pytest
@@ -135,6 +136,8 @@ def test_two_components_share_a_code_location():
     [
         ("import sdp_dagster.definitions", ["pyspark"]),
         ("main(['validate', 'onboarding'])", ["pyspark", "dagster"]),
+        ("main(['plan', 'onboarding'])", ["pyspark", "dagster"]),
+        ("main(['deploy', 'onboarding', '--dry-run'])", ["pyspark", "dagster", "databricks"]),
         ("main(['--help'])", ["pyspark", "dagster", "sqlglot"]),
     ],
 )
@@ -148,3 +151,44 @@ def test_offline_work_imports_no_more_than_it_needs(code, absent):
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
 
     assert done.stdout.endswith("loaded: []\n"), done.stderr
+
+
+def test_columns_and_their_lineage_are_there_before_the_first_run(example):
+    graph = example.resolve_asset_graph()
+
+    def columns(name):
+        return {c.name: c.type for c in graph.get(key(name)).metadata["dagster/column_schema"].columns}
+
+    def inputs(name, column):
+        deps = graph.get(key(name)).metadata["dagster/column_lineage"].deps_by_column[column]
+        return {(dep.asset_key.path[-1], dep.column_name) for dep in deps}
+
+    assert columns("files.Volumes.retail.landing.orders")["unit_price"] == "decimal(8, 2)"
+    assert list(columns("retail.bronze.orders"))[-3:] == ["ordered_at", "_rescued_data", "source_file"]
+    assert inputs("retail.bronze.orders", "sku") == {("orders", "sku"), ("store_orders", "sku")}
+    assert inputs("retail.silver.orders", "amount") == {("orders", "quantity"), ("orders", "unit_price")}
+    assert columns("retail.silver.orders").items() >= {"quantity": "int", "sku": "unknown"}.items()
+    assert list(columns("retail.silver.orders_quarantine"))[-1] == "_errors"
+    assert columns("retail.silver.customers")["__START_AT"] == "timestamp"
+    assert "operation" not in columns("retail.silver.customers")
+    # Its schema is inferred, so only its first run can tell.
+    assert "dagster/column_schema" not in graph.get(key("retail.bronze.product_changes")).metadata
+
+
+def test_schedules_per_layer_and_freshness_per_group(project):
+    project.bronze("t")
+    project.silver("t", "b.t", data_flow_group="h")
+    groups = {"h": {"freshness": {"warn_after": "90m", "fail_after": "1d"}}}
+    project.write("sdp.yml", {"groups": groups, "layers": {"silver": {"schedule": "@daily"}}, "timezone": "Asia/Tokyo"})
+
+    definitions = build_definitions(project.save())
+
+    (schedule,) = definitions.schedules
+    assert (schedule.job_name, schedule.cron_schedule, schedule.execution_timezone) == (
+        "layer_silver",
+        "@daily",
+        "Asia/Tokyo",
+    )
+    policies = {spec.key: spec.freshness_policy for spec in definitions.resolve_all_asset_specs()}
+    assert policies[key("s.t")] == dg.FreshnessPolicy.time_window(timedelta(days=1), timedelta(minutes=90))
+    assert policies[key("b.t")] is None

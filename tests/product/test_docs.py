@@ -23,7 +23,13 @@ def test_every_field_is_documented():
 
 
 def test_every_setting_is_documented_and_the_sample_is_valid(project):
-    models = (settings.Settings, settings.Target, settings.Group, pipeline_settings.PipelineSettings)
+    models = (
+        settings.Settings,
+        settings.Target,
+        settings.Group,
+        settings.Tolerance,
+        pipeline_settings.PipelineSettings,
+    )
     assert {name for model in models for name in model.model_fields} <= code_words("settings.md")
 
     project.write("sdp.yml", (ROOT / "docs/settings.md").read_text().split("```")[1].removeprefix("yaml"))

@@ -1,5 +1,6 @@
 """The Dagster UI in a real browser."""
 
+import json
 import os
 import re
 import shutil
@@ -24,13 +25,17 @@ MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 
 
 def assets_of(url):
-    query = b'{"query": "{ assetNodes { assetKey { path } } }"}'
-    with urlopen(Request(f"{url}/graphql", query, {"Content-Type": "application/json"}), timeout=10) as response:
+    return ask(url, "{ assetNodes { assetKey { path } } }")
+
+
+def ask(url, query):
+    query = json.dumps({"query": query}).encode()
+    with urlopen(Request(f"{url}/graphql", query, {"Content-Type": "application/json"}), timeout=60) as response:
         return response.read().decode()
 
 
 @contextmanager
-def serving(command, folder):
+def serving(command, folder, key="retail"):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -45,7 +50,7 @@ def serving(command, folder):
             assert server.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             try:
-                if "retail" in assets_of(url):
+                if key in assets_of(url):
                     break
             except (URLError, OSError):
                 pass
@@ -102,3 +107,50 @@ def test_plain_dagster_dev_loads_the_workspace(tmp_path):
 
     with serving([BIN / "dagster", "dev"], tmp_path) as url:
         assert '["retail","silver","customers"]' in assets_of(url)
+
+
+def test_an_edit_reaches_its_table_with_no_click_and_a_broken_file_takes_nothing_down(
+    page, lake, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    lake.write("sdp.yml", {"sensors": {"onboarding_seconds": 1}})
+    lake.bronze("first", "id INT")
+    for name in ("first", "second"):
+        lake.land(name, [{"id": 1}])
+
+    def until(condition):
+        deadline = time.monotonic() + 150
+        while not condition():
+            assert time.monotonic() < deadline, (tmp_path / "server.log").read_text()
+            time.sleep(0.5)
+
+    def runs():
+        return re.findall(r'"status":"(\w+)"', ask(url, "{ runsOrError { ... on Runs { results { status } } } }"))
+
+    def ticks():
+        sensors = "sensors { sensorState { ticks(limit: 2) { skipReason } } }"
+        return ask(url, f"{{ repositoriesOrError {{ ... on RepositoryConnection {{ nodes {{ {sensors} }} }} }} }}")
+
+    with serving([BIN / "sdp-dagster", "dev", lake.save()], tmp_path, "first") as url:
+        until(lambda: "No table has changed" in ticks())
+        lake.bronze("second", "id INT")
+        lake.save()
+        until(lambda: runs() == ["SUCCESS"])
+        assert "second" in assets_of(url)
+
+        lake.write("second.ddl", "id INTT")
+        until(lambda: "bad-ddl" in ask(url, "{ assetNodes { description } }"))
+        assert "second" in assets_of(url)
+        page.goto(f"{url}/locations/sdp_dagster.definitions/sensors/onboarding_changes")
+        expect(page.get_by_text(re.compile("second.ddl:1: error.bad-ddl")).first).to_be_visible()
+        page.screenshot(path=tmp_path / "diagnostics.png")
+        lake.command("validate", status=1)
+        lake.command("materialize", status=1)
+
+        lake.write("second.ddl", "id BIGINT")
+        until(lambda: "b.second needs a full refresh" in ticks())
+        assert runs() == ["SUCCESS"]
+        until(lambda: "bad-ddl" not in ask(url, "{ assetNodes { description } }"))
+
+    assert (lake.rows("b.second"), lake.path("b.first").exists()) == ([(1,)], False)
+    assert "Telemetry" not in (tmp_path / "server.log").read_text()

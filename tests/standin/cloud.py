@@ -1,10 +1,5 @@
 """A sandbox project whose target is the stand-in."""
 
-import json
-
-from typer.testing import CliRunner
-
-from sdp_dagster.cli.main import app
 from tests.sandbox import Sandbox
 from tests.standin.update import graph
 
@@ -28,12 +23,6 @@ class Cloud(Sandbox):
     def save(self):
         self.write("sdp.yml", self.settings)
         return super().save()
-
-    def command(self, name, *flags, status=0):
-        """The JSON of a command."""
-        result = CliRunner().invoke(app, [name, str(self.save()), "--json", *flags], catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return json.loads(result.stdout)
 
     def deploy(self, *flags, status=0):
         return {pipeline["name"]: pipeline for pipeline in self.command("deploy", *flags, status=status)["pipelines"]}

@@ -124,6 +124,7 @@ class Workspace:
             ("GET /api/2.0/workspace/export", lambda query: self._read(query["path"])),
             ("GET /api/2.0/fs/files(/Volumes/.+)", lambda path, _: self._read(path)),
             ("PUT /api/2.0/fs/files(/Volumes/.+)", lambda path, content: self.put_file(path, content or b"") or {}),
+            ("GET /api/2.0/fs/directories(/Volumes/.+)", self._folder),
             ("POST /api/2.0/sql/statements/?", lambda body: self.sql(body["statement"])),
         ]
 
@@ -254,6 +255,17 @@ class Workspace:
         if not self.file(path).is_file():
             raise Refusal(404, "RESOURCE_DOES_NOT_EXIST", f"Path ({path}) doesn't exist.")
         return self.file(path).read_bytes()
+
+    def _folder(self, path, query):
+        if not self.file(path).is_dir():
+            raise Refusal(404, "NOT_FOUND", "The directory being accessed is not found.")
+        entries = [
+            {"path": f"{path}/{file.name}/", "is_directory": True}
+            if file.is_dir()
+            else {"path": f"{path}/{file.name}", "file_size": 1, "last_modified": file.stat().st_mtime_ns // 10**6}
+            for file in sorted(self.file(path).iterdir())
+        ]
+        return _page("contents", entries, query, 2)
 
     def _misused(self, message):
         self.misuse.append(message)
