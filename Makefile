@@ -25,7 +25,7 @@ dev: .venv/installed
 		SDP_KEEP_LAST_GOOD=1 DAGSTER_DISABLE_TELEMETRY=1 "$(CURDIR)/$(BIN)/dagster" dev --workspace "$(CURDIR)/workspace.yaml" --port $(or $(PORT),3000)
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 ## Run the example on a real workspace, and compare its rows with Spark's. See docs/databricks.md.
 test-workspace: .venv/installed-dev

@@ -14,6 +14,14 @@ def pytest_configure():
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all that needs Spark, and the other the rest."""
+    for item in items:
+        starts_jvm = "spark" in item.fixturenames or item.path.name in ("test_cli.py", "test_installed.py")
+        item.add_marker(pytest.mark.xdist_group("spark" if starts_jvm else "plain"))
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """The one JVM of the test run. The product finds it and uses it too."""

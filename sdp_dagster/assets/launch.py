@@ -42,8 +42,8 @@ class Launch(Progress):
         self.names = [table.name for table in tables.values() if table.owner in owners]
 
     def keep_changed(self, full_refresh: bool) -> None:
-        """Narrows the selection to what differs from the applied specs. A full refresh takes only what needs one."""
-        changes = plan(backend_for(self._registry).applied(), Version.of(self._registry))
+        """Narrows the selection to what has not run as it is written. A full refresh takes only what needs one."""
+        changes = plan(backend_for(self._registry).applied(ran=not full_refresh), Version.of(self._registry))
         changed = [change.name for change in changes if not full_refresh or change.change == "full_refresh"]
         affected = set(Dependants(self._registry.tables).of(changed)) - self._registry.observed
         self.names = [name for name in self.names if name in affected]

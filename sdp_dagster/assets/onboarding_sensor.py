@@ -11,10 +11,8 @@ import dagster as dg
 from sdp_dagster.assets import requests
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.memory import Memory
-from sdp_dagster.backends import applied_version
+from sdp_dagster.backends import backend_for
 from sdp_dagster.changes import ledger
-from sdp_dagster.changes.guard import Guard
-from sdp_dagster.changes.plan import TableChange
 from sdp_dagster.changes.render import some
 from sdp_dagster.onboarding import last_good
 from sdp_dagster.onboarding.diagnostics import Diagnostic
@@ -25,7 +23,7 @@ from sdp_runtime.spec.hashing import digest
 if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource
 
-# For a run that keeps failing before it starts.
+# For a run that keeps failing before it starts, or whose worker has other files.
 _MAX_ATTEMPTS = 3
 _RELOAD_AGAIN_SECONDS = 300
 
@@ -41,6 +39,8 @@ class _State:
     serial: int = 0
     # The versions that the run of this serial was requested for, where they differ from `handled`.
     requested: dict[str, str] | None = None
+    # How often in a row the same has been requested.
+    attempted: str = ""
     attempts: int = 0
     # The files at the tick before, and those for which a reload was last asked, and when.
     seen: str = ""
@@ -94,14 +94,16 @@ class _Tick:
         state, versions = self._state, self._registry.versions
         if versions == state.handled:
             return dg.SensorResult(skip_reason="No table has changed.")
-        decision = ledger.decide(self._registry, state.handled, applied_version(self._registry, self._databricks))
+        backend = backend_for(self._registry, self._databricks)
+        decision = ledger.decide(self._registry, state.handled, backend.applied(), backend.applied(ran=True))
         edited = {n: v for n, v in versions.items() if state.handled.get(n) != v and n not in decision.waiting}
         state.handled = {name: version for name, version in state.handled.items() if name in versions}
         events, notice = self._report(decision.held, versions)
         if not decision.run:
             state.handled |= edited
             return dg.SensorResult(skip_reason=notice or "The edits need no run.", asset_events=events)
-        state.requested = edited
+        state.attempts = state.attempts + 1 if state.attempted == digest(edited) else 1
+        state.requested, state.attempted = edited, digest(edited)
         request = dg.RunRequest(
             run_key=self._run_key,
             asset_selection=[self._graph.keys[name] for name in decision.run],
@@ -145,23 +147,17 @@ class _Tick:
         if run and not run.is_finished:
             return f"Waiting for the run {run.run_id}."
         checked = run.tags.get(requests.CHECKED) if run else None
-        state.attempts = 0 if checked else state.attempts + 1
         if checked == "matched" or (run and run.status == dg.DagsterRunStatus.CANCELED):
             state.handled, state.attempts = state.handled | state.requested, 0
         elif state.attempts == _MAX_ATTEMPTS:
             self._context.log.error(
-                f"The run for {some(list(state.requested))} never starts. Materialize them yourself."
+                f"Runs for {some(list(state.requested))} fail to start or find other files. Giving up."
             )
             state.handled, state.attempts = state.handled | state.requested, 0
         state.requested, state.serial = None, state.serial + 1
         return None
 
-    def _report(self, held: list[TableChange], versions: dict[str, str]) -> tuple[list[dg.AssetObservation], str]:
-        guard, lines = Guard(self._registry), {}
-        for change in held:
-            todo = f"Run: {guard.command([change.name])}" if change.change == "full_refresh" else "Run `deploy`."
-            need = "a full refresh" if change.change == "full_refresh" else "a move"
-            lines[change.name] = f"{change.name} needs {need}. {' '.join(change.reasons)} {todo}"
+    def _report(self, lines: dict[str, str], versions: dict[str, str]) -> tuple[list[dg.AssetObservation], str]:
         before, self._state.reported = self._state.reported, digest({name: versions[name] for name in lines})
         events = []
         for name, line in lines.items() if before != self._state.reported else ():

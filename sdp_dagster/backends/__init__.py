@@ -21,13 +21,10 @@ def backend_for(registry: Registry, databricks: "DatabricksClientResource | None
     return SparkBackend(registry)
 
 
-def applied_version(registry: Registry, databricks: "DatabricksClientResource | None" = None) -> Version:
-    """What the tables last ran with. On Spark, `plan` gets it without importing PySpark."""
+def applied_version(registry: Registry) -> Version:
+    """For `plan`, which on Spark needs neither PySpark nor Dagster."""
     if registry.project.backend == "databricks":
-        from sdp_dagster.backends.databricks import applied, connection, directory
-
-        workspace = connection.connect(registry.project, databricks)
-        return applied.applied_version(registry, directory.Directory(registry, workspace))
+        return backend_for(registry).applied()
     from sdp_dagster.backends.spark.applied import applied_version
 
     return applied_version(registry)

@@ -39,8 +39,8 @@ class Backend(Protocol):
     def dry_run(self, selection: Collection[str], full_refresh: bool, progress: Progress) -> Iterator[TableResult]:
         """Resolves the tables and writes no row. One that would run is `unchanged`."""
 
-    def applied(self) -> Version:
-        """The spec that each stored table last ran with."""
+    def applied(self, ran: bool = False) -> Version:
+        """Each stored table's spec. `ran` asks for the one that it last ran with, where a deployment may be later."""
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
         """A new mark if the flow has files that the last mark does not cover."""

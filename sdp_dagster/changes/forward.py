@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sdp_dagster.changes.matching import edits, label, list_change, matched, paired, pattern
+from sdp_dagster.changes.matching import edits, expressions, label, list_change, matched, may_overlap, paired, pattern
 from sdp_dagster.onboarding import lineage
 from sdp_dagster.onboarding.ddl import canonical_type, comments
 from sdp_dagster.onboarding.diagnostics import quoted
@@ -22,12 +22,13 @@ def metadata_changes(old: Table, new: Table) -> Iterator[str]:
         "comment": "comment",
         "column_comments": "column comments",
         "cluster_by_auto": "automatic clustering",
-        "path": "table path",
         "source_system": "source system",
         "flow_id": "data_flow_id",
         "layer": "layer",
     }
     yield from (f"Its {label} changed." for name, label in labels.items() if getattr(old, name) != getattr(new, name))
+    if old.path != new.path:
+        yield "Its table path changed. With `external_writes`, move the table there first."
     yield from list_change("clustering", old.cluster_by, new.cluster_by, ordered=True)
     yield from edits(old.properties, new.properties, lambda name: f"The property {name}")
     for before, after in matched(old, new):
@@ -57,17 +58,37 @@ def _rules(old: Table, new: Table) -> Iterator[str]:
 def _flows(old: Table, new: Table) -> Iterator[str]:
     for before, after in paired(old, new):
         if before is None or after is None:
-            yield from [f"{label(after)} was added."] if after else []
+            yield from _added(after, old) if after else ()
             yield from [f"{label(before)} was removed. Its rows stay."] if before else []
             continue
         yield from _reading(before.source, after.source)
-        yield from edits(_selected(before), _selected(after), lambda name: f"The column {name}")
+        yield from _columns(before, after)
         if set(map(canonical, before.where)) != set(map(canonical, after.where)):
-            yield "Its filter changed."
+            yield f"Its filter changed from {_shown(before.where)} to {_shown(after.where)}."
         if (before.once, before.spark_conf) != (after.once, after.spark_conf):
             yield f"{label(after)} has another `once` or `spark_conf`."
         if before.cdc and after.cdc:
             yield from edits(_cdc_options(before.cdc), _cdc_options(after.cdc), lambda name: f"The CDC setting {name}")
+
+
+def _columns(old: Flow, new: Flow) -> Iterator[str]:
+    was, now = expressions(old), expressions(new)
+    for step in lineage.select_steps(new, {}):
+        name = ", ".join(column.name.lower() for column in step.gives)
+        if name and name in was and was.pop(name) != now.pop(name, None):
+            unsure = "" if step.gives[0].type else " If that changes its type, the table stops for a full refresh."
+            yield f"The column {name} is now {quoted(step.text)}.{unsure}"
+    yield from edits(was, now, lambda name: f"The column {name}")
+
+
+def _shown(conditions: tuple[str, ...]) -> str:
+    return " AND ".join(map(quoted, conditions)) or "none"
+
+
+def _added(flow: Flow, old: Table) -> Iterator[str]:
+    yield f"{label(flow)} was added. It reads its source from the start."
+    if twin := next((other for other in old.flows if may_overlap(other.source, flow.source)), None):
+        yield f"{label(twin)} has read that source too, so rows may be written twice."
 
 
 def _reading(old: Source, new: Source) -> Iterator[str]:
@@ -93,16 +114,6 @@ def _reading(old: Source, new: Source) -> Iterator[str]:
         yield "Its `source_metadata` changed."
     if old.path and new.path and not new.table and pattern(old.path.written) != pattern(new.path.written):
         yield f"It now reads the files that match {new.path.written}."
-
-
-def _selected(flow: Flow) -> dict[str, object]:
-    """By name, since a table's columns keep their order."""
-    steps = lineage.select_steps(flow, {})
-    named = (
-        (", ".join(column.name.lower() for column in step.gives if column != lineage.MORE), canonical(step.text, True))
-        for step in steps
-    )
-    return {name or text: text for name, text in named}
 
 
 def _cdc_options(cdc: Cdc) -> dict[str, object]:

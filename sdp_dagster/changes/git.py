@@ -4,6 +4,7 @@ import fnmatch
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from sdp_dagster.onboarding.views import MAX_BYTES, Kind, View
@@ -31,6 +32,26 @@ class GitView(View):
             mode, _, blob = facts.split()
             self._entries[name] = (mode, blob)
             self._children.setdefault(str(PurePosixPath(name).parent), []).append(PurePosixPath(name).name)
+        ignored = self._git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        self._ignored = {os.fsdecode(name).rstrip("/") for name in ignored.split(b"\0")}
+        self._commit = commit
+        self._resolved = cache(Path.resolve)
+        command = ["git", "cat-file", "--batch"]
+        self._reader = subprocess.Popen(command, cwd=self._top, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def close(self) -> None:
+        self._reader.communicate()
+
+    def earlier_place(self, path: Path, files: Sequence[Path]) -> Path:
+        """Where a project was, if it has been moved since with any of these files of its own."""
+        if self.kind(path):
+            return path
+        words = os.fsdecode(self._git("diff", "-z", "-M", "--diff-filter=R", "--name-status", self._commit)).split("\0")
+        renamed = dict(zip(words[2::3], words[1::3], strict=False))
+        for file in (file for file in (path, *files) if file.is_relative_to(path)):
+            if old := renamed.get(self._name(file) or ""):
+                return [self._top / old, *(self._top / old).parents][len(file.relative_to(path).parts)]
+        return path
 
     def kind(self, path: Path) -> Kind:
         name = self._name(path)
@@ -40,11 +61,7 @@ class GitView(View):
 
     def read(self, path: Path) -> bytes | str:
         name = self._name(path)
-        return (
-            super().read(path)
-            if name is None
-            else self._git("cat-file", "blob", self._entries[name][1])[: MAX_BYTES + 1]
-        )
+        return super().read(path) if name is None else self._blob(self._entries[name][1])[: MAX_BYTES + 1]
 
     def glob(self, folder: Path, pattern: str) -> list[str]:
         return sorted(set(map(str, self._matches(folder, PurePosixPath(pattern).parts))))
@@ -63,30 +80,41 @@ class GitView(View):
 
     def _list(self, folder: Path) -> list[str]:
         name = self._name(folder)
+        on_disk = os.listdir(folder) if folder.is_dir() else []
         if name is None:
-            return os.listdir(folder) if folder.is_dir() else []
-        return self._children.get(name, [])
+            return on_disk
+        return [*self._children.get(name, []), *(n for n in on_disk if self._name(folder / n) is None)]
 
     def _name(self, path: Path, links: int = 0) -> str | None:
         """Its path in the commit, after the commit's own links. None leaves it to the disk."""
         # The way into the repository may have links too.
-        way = [folder for folder in (*reversed(path.parents), path) if folder.resolve().is_relative_to(self._top)]
-        if not way or links > _MAX_LINKS:
+        way = next((f for f in (*reversed(path.parents), path) if self._resolved(f).is_relative_to(self._top)), None)
+        if way is None or links > _MAX_LINKS:
             return None
-        parts = (*way[0].resolve().relative_to(self._top).parts, *path.relative_to(way[0]).parts)
+        parts = (*self._resolved(way).relative_to(self._top).parts, *path.relative_to(way).parts)
         for depth in range(1, len(parts) + 1):
             mode, blob = self._entries.get("/".join(parts[:depth]), ("", ""))
             if mode == _SUBMODULE:
                 return None
             if mode == _LINK:
-                target = self._top.joinpath(*parts[: depth - 1], os.fsdecode(self._git("cat-file", "blob", blob)))
+                target = self._top.joinpath(*parts[: depth - 1], os.fsdecode(self._blob(blob)))
                 return self._name(Path(os.path.normpath(target.joinpath(*parts[depth:]))), links + 1)
         name = "/".join(parts) or "."
         return None if name not in self._entries and name != "." and self._is_ignored(name) else name
 
     def _is_ignored(self, name: str) -> bool:
-        command = ["git", "check-ignore", "--quiet", "--", name]
-        return ".sdp" in name.split("/") or subprocess.run(command, cwd=self._top, capture_output=True).returncode == 0
+        parts = name.split("/")
+        return ".sdp" in parts or any("/".join(parts[:depth]) in self._ignored for depth in range(1, len(parts) + 1))
+
+    def _blob(self, id: str) -> bytes:
+        assert self._reader.stdin is not None
+        assert self._reader.stdout is not None
+        self._reader.stdin.write(f"{id}\n".encode())
+        self._reader.stdin.flush()
+        header = self._reader.stdout.readline().split()
+        if len(header) != 3:
+            raise GitError(f"the object {id} is missing")
+        return self._reader.stdout.read(int(header[2]) + 1)[:-1]
 
     def _git(self, *arguments: str) -> bytes:
         try:

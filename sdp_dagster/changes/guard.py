@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Collection
 from functools import cached_property
 
-from sdp_dagster.changes.plan import Dependants
+from sdp_dagster.changes.plan import Dependants, costs
 from sdp_dagster.changes.resets import reset_reasons
 from sdp_dagster.onboarding.diagnostics import shown_file
 from sdp_dagster.onboarding.registry import Registry
@@ -20,6 +20,8 @@ class Guard:
         columns = self._registry.columns
         if applied == wanted or not (reasons := reset_reasons(applied, wanted, columns, columns)):
             return None
+        tables = self._registry.tables
+        reasons += costs(self._dependants.of([wanted.name]), {**tables, wanted.name: applied}, tables)
         return (
             f"The edit to {wanted.name} needs a full refresh, and nothing was written. {' '.join(reasons)} "
             f"Undo it, or run: {self.command([wanted.name])}"

@@ -1,42 +1,48 @@
-"""Which edits the onboarding sensor has dealt with, and what it should run next."""
+"""What the onboarding sensor should do about the edits that it has not dealt with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from sdp_dagster.changes.plan import Dependants, TableChange, Version, plan
+from sdp_dagster.changes.guard import Guard
+from sdp_dagster.changes.plan import Dependants, Version, plan
 from sdp_dagster.onboarding.registry import Registry
 
 
-@dataclass
+@dataclass(frozen=True)
 class Decision:
-    run: list[str] = field(default_factory=list)
-    # Changes that only a person may start.
-    held: list[TableChange] = field(default_factory=list)
+    run: list[str]
+    # By table, what only a person may start.
+    held: dict[str, str]
     # Edited tables that are not dealt with yet: the held ones, and those below them.
-    waiting: set[str] = field(default_factory=set)
+    waiting: set[str]
 
 
-def decide(registry: Registry, handled: Mapping[str, str], applied: Version) -> Decision:
-    """`handled` holds the versions that need no more action. `applied` is what the tables last ran with."""
-    observed = registry.observed
+def decide(registry: Registry, handled: Mapping[str, str], applied: Version, ran: Version) -> Decision:
+    """`handled` holds the versions that need no more action. `ran` differs from `applied` after a `deploy`."""
+    observed, new, below = registry.observed, Version.of(registry), Dependants(registry.tables)
     edited = {name for name, version in registry.versions.items() if handled.get(name) != version} - observed
-    changes = {change.name: change for change in plan(applied, Version.of(registry))}
-    # On Spark a table changes its group freely.
-    manual = {"full_refresh", "moved"} if registry.lakeflow else {"full_refresh"}
-    stopped = [change for change in changes.values() if manual.intersection(change.kinds)]
-    below = Dependants(registry.tables)
-    blocked = set(below.of(change.name for change in stopped))
-    wanted = {name for name in edited - blocked if _needs_run(changes.get(name), bool(registry.lakeflow))}
-    selected = set(below.of(wanted)) - blocked - observed
+    held = _held(registry, applied, new)
+    blocked = set(below.of(held))
+    due = {change.name for change in plan(ran, new) if {"added", "forward"}.intersection(change.kinds)}
+    selected = set(below.of((edited & due) - blocked)) - blocked - observed
     # A new table cannot fill from a source that has never been built.
     for table in reversed(list(registry.tables.values())):
         if table.name in selected:
-            unbuilt = (name for name in table.upstream if name in registry.tables and name not in applied.tables)
+            unbuilt = (name for name in table.upstream if name in registry.tables and name not in ran.tables)
             selected |= {n for name in unbuilt for n in (name, registry.tables[name].owner)} - observed
     run = [name for name in registry.tables if name in selected]
-    return Decision(run, [change for change in stopped if change.name in edited], edited & blocked)
+    return Decision(run, {name: text for name, text in held.items() if name in edited}, edited & blocked)
 
 
-def _needs_run(change: TableChange | None, deployed: bool) -> bool:
-    # What `deploy` has shipped has not therefore run.
-    return deployed if change is None else bool({"added", "forward"}.intersection(change.kinds))
+def _held(registry: Registry, applied: Version, new: Version) -> dict[str, str]:
+    guard, held = Guard(registry), {}
+    for change in plan(applied, new):
+        name, why = change.name, " ".join(change.reasons)
+        if change.change == "full_refresh":
+            held[name] = f"{name} needs a full refresh. {why} Run: {guard.command([name])}"
+        # On Spark a table changes its group freely.
+        elif change.change == "moved" and registry.lakeflow:
+            held[name] = f"{name} needs a move. {why} Run `sdp-dagster deploy`."
+        elif name in applied.reverted and change.change == "forward":
+            held[name] = f"{name} goes back to an earlier version, which no run does. {why} Run `sdp-dagster deploy`."
+    return held

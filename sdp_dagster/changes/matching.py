@@ -4,7 +4,9 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from sdp_dagster.onboarding import lineage
 from sdp_dagster.onboarding.paths import is_remote
+from sdp_dagster.onboarding.sql import canonical
 from sdp_runtime.spec import Flow, Source, Table
 
 _TOPIC_OPTIONS = ("subscribe", "subscribePattern", "assign", "eventhub.namespace", "eventhub.name")
@@ -17,7 +19,7 @@ def paired(old: Table, new: Table) -> list[tuple[Flow | None, Flow | None]]:
     gone = [flow for key, flow in before.items() if key not in after]
     pairs: list[tuple[Flow | None, Flow | None]] = []
     for key, flow in after.items():
-        twin = before.get(key) or next((other for other in gone if is_same_source(other.source, flow.source)), None)
+        twin = before.get(key) or next((other for other in gone if may_overlap(other.source, flow.source)), None)
         gone = [other for other in gone if other is not twin]
         pairs.append((twin, flow))
     return [*pairs, *((flow, None) for flow in gone)]
@@ -29,16 +31,43 @@ def matched(old: Table, new: Table) -> list[tuple[Flow, Flow]]:
 
 def is_same_source(old: Source, new: Source) -> bool:
     def identity(source: Source) -> object:
-        topic = [source.option(name) for name in _TOPIC_OPTIONS]
+        topic = [{part.strip() for part in (source.option(name) or "").split(",")} for name in _TOPIC_OPTIONS]
         return source.format, source.table, source.data_format, source.flag("readChangeFeed"), topic
 
     if identity(old) != identity(new) or old.table or not (old.path and new.path):
         return identity(old) == identity(new)
+    if (folders := _named_folders(old.path.written)) and _named_folders(new.path.written) not in ([], folders):
+        return False
     # A relative path changes with its file's place, and still means the same folder.
     relative = not all(is_remote(p.written) or p.written.startswith("/") for p in (old.path, new.path))
     return _root(old.path.written) == _root(new.path.written) or (
         relative and old.path.resolved.rstrip("/") == new.path.resolved.rstrip("/")
     )
+
+
+def may_overlap(old: Source, new: Source) -> bool:
+    """Whether one source may have rows that the other has too."""
+    if old.table or new.table or not (old.path and new.path):
+        return is_same_source(old, new)
+    for a, b in ((old.path.written, new.path.written), (old.path.resolved, new.path.resolved)):
+        starts = sorted(re.split(r"[*?\[{]", posixpath.normpath(path) + "/")[0] for path in (a, b))
+        if starts[1].startswith(starts[0]):
+            return old.data_format == new.data_format
+    return False
+
+
+def _named_folders(path: str) -> list[str]:
+    """Those below a wildcard, as in `landing/*/orders`."""
+    return [part for part in pattern(path).split("/") if part and not pattern(part)]
+
+
+def expressions(flow: Flow) -> dict[str, str]:
+    """A select by column name, since a table's columns keep their order."""
+    found = {}
+    for step in lineage.select_steps(flow, {}):
+        name = ", ".join(column.name.lower() for column in step.gives if column != lineage.MORE)
+        found[name or canonical(step.text, True).partition("\n")[0]] = canonical(step.text, True)
+    return found
 
 
 def _root(path: str) -> str:

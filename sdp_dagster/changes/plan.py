@@ -29,6 +29,8 @@ class Version:
     catalog: str | None = None
     # Whether its paths are those after rewrites, as in deployed specs.
     rewritten: bool = False
+    # Tables that were deployed as the files now say, and since then otherwise. Only `deploy` takes them back.
+    reverted: frozenset[str] = frozenset()
 
     @staticmethod
     def of(registry: Registry) -> "Version":
@@ -57,11 +59,16 @@ class Dependants:
     """A table and its quarantine table count as one."""
 
     def __init__(self, tables: Mapping[str, Table]) -> None:
+        self._tables = tables
         self._position = {name: number for number, name in enumerate(tables)}
         self._children: dict[str, list[str]] = defaultdict(list)
         for table in tables.values():
             for parent in (*table.upstream, *filter(None, (table.quarantine, table.quarantine_of))):
                 self._children[parent].append(table.name)
+
+    def reading(self, name: str) -> list[str]:
+        """Those that its rows reach, which its partner is not."""
+        return self.of(child for child in self._children.get(name, ()) if name in self._tables[child].upstream)
 
     def of(self, names: Iterable[str]) -> list[str]:
         """With the named tables themselves, parents first."""
@@ -75,27 +82,37 @@ class Dependants:
 
 def plan(old: Version, new: Version) -> list[TableChange]:
     """Without the tables that are unchanged."""
-    below, changes = Dependants(new.tables), []
+    below, changes = Dependants(new.tables), dict[str, TableChange]()
     for name in (*new.tables, *(name for name in old.tables if name not in new.tables)):
         found = {kind: texts for kind, texts in _differences(name, old, new).items() if texts}
         if found:
             kinds = tuple(kind for kind in BY_WEIGHT if kind in found)
-            reasons = [text for kind in kinds for text in found[kind]]
-            affected = [] if kinds == ("metadata",) else below.of([name])
-            warnings = tuple(_costs(affected, old, new)) if "full_refresh" in found else ()
-            dependants = tuple(other for other in affected if other != name)
-            changes.append(TableChange(name, kinds, (*reasons, *warnings), dependants, warnings))
-    return changes
+            # A quarantine table resets its owner too, which the owner's own entry may have said.
+            owner = changes.get(new.tables[name].owner) if name in new.tables else None
+            resets = "full_refresh" in found and not (owner and owner.change == "full_refresh")
+            affected = below.of([name]) if resets else [] if kinds == ("metadata",) else below.reading(name)
+            warnings = tuple(costs(affected, old.tables, new.tables)) if resets else ()
+            reasons = (*(text for kind in kinds for text in found[kind]), *warnings)
+            changes[name] = TableChange(name, kinds, reasons, tuple(n for n in affected if n != name), warnings)
+    return list(changes.values())
 
 
-def rewritten(table: Table) -> Table:
-    """On Databricks a source is known by the path that it is read from, so a new rewrite is another source."""
+def as_deployed(old: Dataset, new: Dataset) -> tuple[Table, Table]:
+    """On Databricks a source is known by where it is read: after any rewrite, and with the target's catalog."""
+    spelled = {new.qualified(name): name for name in (*new.table.upstream, new.table.owner)}
 
-    def moved(flow: Flow) -> Flow:
-        path = flow.source.path and StoragePath(flow.source.path.resolved, flow.source.path.resolved)
-        return replace(flow, source=replace(flow.source, path=path))
+    def settled(dataset: Dataset) -> Table:
+        def named(name: str | None) -> str | None:
+            return name and spelled.get(dataset.qualified(name), dataset.qualified(name))
 
-    return replace(table, flows=tuple(map(moved, table.flows)))
+        def moved(flow: Flow) -> Flow:
+            path = flow.source.path and StoragePath(flow.source.path.resolved, flow.source.path.resolved)
+            return replace(flow, source=replace(flow.source, path=path, table=named(flow.source.table)))
+
+        table = dataset.table
+        return replace(table, flows=tuple(map(moved, table.flows)), quarantine_of=named(table.quarantine_of))
+
+    return settled(old), settled(new)
 
 
 def _differences(name: str, old: Version, new: Version) -> dict[Change, list[str]]:
@@ -108,7 +125,7 @@ def _differences(name: str, old: Version, new: Version) -> dict[Change, list[str
     if old.catalog and new.catalog and was != now:
         return {"added": [f"With the target's new catalog it is {now}. {was} keeps its data."]}
     if old.rewritten or (old.catalog and new.catalog):
-        before, after = rewritten(before), rewritten(after)
+        before, after = as_deployed(Dataset(before, old.catalog or new.catalog), Dataset(after, new.catalog))
     moves = list(_moves(before, after, old.modes.get(name), new.modes.get(name)))
     columns = new.columns or {}
     if before == after and old.columns is None:
@@ -131,9 +148,10 @@ def _moves(old: Table, new: Table, old_mode: Mode | None, new_mode: Mode | None)
         yield f"Its layer changed from {old.layer} to {new.layer}. {owner}"
 
 
-def _costs(names: Collection[str], old: Version, new: Version) -> Iterator[str]:
-    for name in (name for name in names if name in old.tables):
-        before, table = old.tables[name], new.tables[name]
+def costs(names: Collection[str], old: Mapping[str, Table], new: Mapping[str, Table]) -> Iterator[str]:
+    """What a full refresh of these tables would cost."""
+    for name in (name for name in names if name in old):
+        before, table = old[name], new[name]
         if not table.resettable:
             yield f"The full refresh is refused while {name} has `pipelines.reset.allowed: false`."
         if before.cdc and before.cdc.scd_type == 2:

@@ -13,7 +13,11 @@ _NAMES_SHOWN = 20
 
 def summary(changes: Sequence[TableChange]) -> str:
     counts = Counter(change.change for change in changes)
-    return ", ".join(f"{counts[kind]} {kind}" for kind in BY_WEIGHT if counts[kind]) or "No table changes"
+    resets = [change for change in changes if change.change == "full_refresh"]
+    more = {name for change in resets for name in change.dependants} - {change.name for change in resets}
+    parts = [f"{counts[kind]} {kind}" for kind in BY_WEIGHT if counts[kind]]
+    parts[:1] = [f"{parts[0]} (and {len(more)} more that start over)"] if more else parts[:1]
+    return ", ".join(parts) or "No table changes"
 
 
 def by_weight(changes: Sequence[TableChange]) -> list[TableChange]:

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from sdp_dagster.changes.matching import is_same_source, label, list_change, matched, shown_source
+from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
 from sdp_dagster.onboarding import lineage
 from sdp_dagster.onboarding.ddl import canonical_type, struct_fields
-from sdp_dagster.onboarding.lineage import Known
-from sdp_runtime.spec import Flow, Table
+from sdp_dagster.onboarding.lineage import Columns, Known
+from sdp_dagster.onboarding.sql import canonical
+from sdp_runtime.flows.quoting import identifier
+from sdp_runtime.spec import Cdc, Flow, Table
 
 
 def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) -> list[str]:
     """The two `Known` hold the columns of the tables that each version reads."""
-    return list(dict.fromkeys([*_layout(old, new), *_sources(old, new), *_types(old, new, old_known, new_known)]))
+    return list(
+        dict.fromkeys([*_layout(old, new, old_known), *_sources(old, new), *_types(old, new, old_known, new_known)])
+    )
 
 
-def _layout(old: Table, new: Table) -> Iterator[str]:
+def _layout(old: Table, new: Table, old_known: Known) -> Iterator[str]:
     if old.quarantine_of != new.quarantine_of:
         yield f"It would change from {_role(old)} to {_role(new)}."
     yield from list_change("partition columns", old.partition_columns, new.partition_columns, ordered=True)
@@ -24,14 +28,32 @@ def _layout(old: Table, new: Table) -> Iterator[str]:
     elif old.cdc and new.cdc:
         yield from list_change("keys", old.cdc.keys, new.cdc.keys)
         yield from list_change("sequence", old.cdc.sequence_by, new.cdc.sequence_by, ordered=True)
+        yield from _identity(old, new, new.cdc)
         if old.cdc.scd_type != new.cdc.scd_type:
             yield f"Its SCD type changed from {old.cdc.scd_type} to {new.cdc.scd_type}."
         elif new.cdc.scd_type == 2:
-            yield from list_change(
-                "tracked columns", old.cdc.track_history_column_list, new.cdc.track_history_column_list
-            )
-            before, after = old.cdc.track_history_except_column_list, new.cdc.track_history_except_column_list
-            yield from list_change("untracked columns", before, after)
+            yield from _tracking(old.cdc, new.cdc, lineage.table_columns(old, old_known))
+
+
+def _tracking(old: Cdc, new: Cdc, had: Columns) -> Iterator[str]:
+    """A column that is added with the edit has no history to disagree with."""
+    for what, setting in (("tracked", "track_history_column_list"), ("untracked", "track_history_except_column_list")):
+        before, after = getattr(old, setting), getattr(new, setting)
+        if before or what == "untracked":
+            after = [name for name in after if name.lower() in had or lineage.MORE.name in had]
+        yield from list_change(f"{what} columns", before, after)
+
+
+def _identity(old: Table, new: Table, cdc: Cdc) -> Iterator[str]:
+    """New keys would not match the stored ones, and new sequence values would not sort among them."""
+    listed = {name.lower() for name in (*old.cdc.keys, *old.cdc.sequence_by)} if old.cdc else set()
+    for before, after in matched(old, new):
+        was, now = expressions(before), expressions(after)
+        for what, names in (("key", cdc.keys), ("sequence", cdc.sequence_by)):
+            for name in (name.lower().split(".")[0] for name in names if name.lower() in listed):
+                copy = canonical(identifier(name), True)
+                if was.get(name, copy) != now.get(name, copy):
+                    yield f"Its {what} column {name} is computed in another way."
 
 
 def _role(table: Table) -> str:

@@ -18,14 +18,10 @@ from sdp_runtime.spec.hashing import digest
 def run(path: Path, overrides: Overrides, host: str, port: int) -> int:
     registry = read_project(path, overrides)
     output.print_diagnostics(output.console(stderr=True), registry.diagnostics)
+    os.environ[last_good.SWITCH] = "1"
     if not registry.valid and not last_good.recall(registry.project):
         return 1
-    environment = {
-        **os.environ,
-        last_good.SWITCH: "1",
-        "SDP_PROJECT": str(path.absolute()),
-        "SDP_DEV_FLAGS": json.dumps(asdict(overrides)),
-    }
+    environment = {**os.environ, "SDP_PROJECT": str(path.absolute()), "SDP_DEV_FLAGS": json.dumps(asdict(overrides))}
     if not environment.get("DAGSTER_HOME"):
         home = registry.project.folder / ".sdp" / "dagster"
         if glob.escape(str(home)) != str(home):

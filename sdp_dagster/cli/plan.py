@@ -1,5 +1,6 @@
 from collections.abc import Collection
 from pathlib import Path
+from textwrap import indent
 from typing import Literal
 
 import typer
@@ -8,12 +9,12 @@ from rich.text import Text
 
 from sdp_dagster.backends import applied_version
 from sdp_dagster.changes import render
-from sdp_dagster.changes.git import GitError, GitView
+from sdp_dagster.changes.earlier import UnknownVersion, earlier_version
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import TableChange, Version, plan
 from sdp_dagster.cli import output
 from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.onboarding.registry import read_project
 from sdp_runtime.engine.errors import EngineError
 
 _COLOURS = {"full_refresh": "bold red", "removed": "yellow", "moved": "yellow", "added": "green", "forward": "cyan"}
@@ -33,8 +34,12 @@ def run(
     failure = None if registry.valid else "There is no plan, because the project has errors."
     try:
         if registry.valid:
-            old = applied_version(registry) if against is None else _earlier(registry, against, notes)
+            old, notes = (
+                (applied_version(registry), []) if against is None else earlier_version(registry.project, against)
+            )
             changes = plan(old, Version.of(registry))
+    except UnknownVersion as error:
+        raise typer.BadParameter(str(error), param_hint="--against") from None
     except EngineError as error:
         failure = str(error)
     resets = [change.name for change in changes if change.change == "full_refresh"]
@@ -43,37 +48,15 @@ def run(
         tables, diagnostics = list(map(render.as_json, changes)), output.diagnostics_json(registry.diagnostics)
         output.print_json({"tables": tables, "notes": notes, "error": failure, "diagnostics": diagnostics})
     elif style == "markdown":
-        output.console().out("### No plan\n\nSee the log." if failure else render.markdown(changes, notes, command))
+        output.console().out(
+            f"### No plan\n\n{indent(failure, '    ')}" if failure else render.markdown(changes, notes, command)
+        )
     elif not failure:
         _print(output.console(), changes, notes, command)
     gated = [change.name for change in changes if set(fail_on).intersection(change.kinds)]
     if failure or gated:
         errors.print(failure or f"--fail-on {','.join(fail_on)}: {render.some(gated)}", soft_wrap=True)
     return 1 if failure or gated else 0
-
-
-def _earlier(registry: Registry, against: str, notes: list[str]) -> Version:
-    project = registry.project
-    try:
-        # A branch may share its name with a folder. ./name is the folder.
-        old = read_project(project.path, project.overrides, GitView(project.path, against))
-    except GitError as error:
-        if not against or not Path(against).exists():
-            message = f"{against!r} is neither a path nor a git commit here ({error}). A shallow clone may lack it."
-            raise typer.BadParameter(message, param_hint="--against") from None
-        old = read_project(Path(against), project.overrides)
-        if not old.project.files:
-            raise typer.BadParameter(f"{against} holds no onboarding file.", param_hint="--against") from None
-    if not any(old.project.view.kind(file) for file in old.project.files) and old.project.settings_file.readable:
-        notes.append(f"{against} has no onboarding file here, so every table counts as added.")
-    elif not old.valid:
-        first = next(diagnostic for diagnostic in old.diagnostics if diagnostic.severity == "error")
-        # What could not be read would count as added, and a gate would let its edits through.
-        raise EngineError(
-            f"There is no plan, because the files of {against} have errors. The first:\n{first}\n",
-            "Compare with an earlier version, or with the applied specs.",
-        )
-    return Version.of(old)
 
 
 def _print(out: Console, changes: list[TableChange], notes: list[str], command: str | None) -> None:

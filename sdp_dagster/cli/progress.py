@@ -19,11 +19,12 @@ _COUNTS = {"read": "rows_read", "written": "rows_written", "dropped": "rows_drop
 
 
 class _Lines(Progress):
-    def __init__(self, out: Console, total: int, live: Live) -> None:
+    def __init__(self, out: Console, total: int, live: Live, dry_run: bool) -> None:
         self._out = out
         self._total = total
         self._done = 0
         self._live = live
+        self._dry_run = dry_run
         self._running: dict[str, TaskID] = {}
 
     def started(self, name: str) -> None:
@@ -37,7 +38,7 @@ class _Lines(Progress):
             self._live.remove_task(self._running.pop(result.name))
         self._done += 1
         written = result.counts.get("rows_written") if result.status == "updated" else None
-        status = (result.status, _COLOURS[result.status])
+        status = (_dry_outcome(result) if self._dry_run else result.status, _COLOURS[result.status])
         line = Text.assemble(f"[{self._done}/{self._total}] {result.name} ", status)
         self._out.print(line + ("" if written is None else f", {output.counted(written, 'row')}"), soft_wrap=True)
         for note in result.notes:
@@ -45,11 +46,11 @@ class _Lines(Progress):
 
 
 @contextmanager
-def progress(out: Console, total: int) -> Iterator[Progress]:
+def progress(out: Console, total: int, dry_run: bool) -> Iterator[Progress]:
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
     live = Live(*columns, console=out, transient=True, disable=not out.is_terminal)
     with live:
-        yield _Lines(out, total, live)
+        yield _Lines(out, total, live, dry_run)
 
 
 def print_summary(out: Console, registry: Registry, results: list[TableResult], dry_run: bool) -> None:

@@ -22,7 +22,7 @@ def is_wanted(project: Project) -> bool:
 def remember(project: Project) -> None:
     file = _file(project)
     if not is_wanted(project):
-        # It would bring back files of a time when the setting was on.
+        # It would bring back files of a time when the setting was on. The switch has a copy of its own.
         with suppress(OSError):
             file.unlink()
         return
@@ -45,4 +45,9 @@ def recall(project: Project) -> Recording | None:
 def _file(project: Project) -> Path:
     # By the path as given, since a broken sdp.yml can change which folder counts as the project's.
     home = project.path.parent if project.path.suffix and not project.path.is_dir() else project.path
-    return home / ".sdp" / "last_good" / f"{digest([str(project.path), asdict(project.overrides)])}.json"
+    return (
+        home
+        / ".sdp"
+        / "last_good"
+        / f"{digest([str(project.path), asdict(project.overrides), os.environ.get(SWITCH) == '1'])}.json"
+    )

@@ -5,16 +5,8 @@ from dataclasses import dataclass, replace
 
 from sdp_dagster.onboarding import sql
 from sdp_runtime.spec import Cdc, Flow, Source, Table
-from sdp_runtime.spec.files import partition_columns, rescue_column
+from sdp_runtime.spec.files import FILE_METADATA, partition_columns, rescue_column
 
-FILE_METADATA = {
-    "file_path": "string",
-    "file_name": "string",
-    "file_size": "bigint",
-    "file_block_start": "bigint",
-    "file_block_length": "bigint",
-    "file_modification_time": "timestamp",
-}
 _CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
 
 

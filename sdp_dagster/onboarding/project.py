@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted, shown_file
+from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.onboarding.names import dagster_name
 from sdp_dagster.onboarding.paths import PathRewriter, anchored, is_on_databricks, is_remote
 from sdp_dagster.onboarding.placeholders import RENAMED, STUB, fill, with_derived
@@ -190,7 +190,7 @@ class Project:
                 self._diagnostics.error(
                     "missing-file",
                     self._home,
-                    f"There is no onboarding file in {shown_file(self.folder)}.",
+                    f"There is no onboarding file in {self.folder}.",
                     "Pass the file's path, or list the files under `onboarding` in an sdp.yml.",
                 )
         return list(dict.fromkeys(files))

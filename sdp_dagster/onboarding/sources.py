@@ -6,11 +6,10 @@ from pathlib import Path
 from sdp_dagster.onboarding import fields, kafka
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.ddl import DdlError, parse_hints, parse_schema
-from sdp_dagster.onboarding.lineage import FILE_METADATA
 from sdp_dagster.onboarding.options import reader_options, secret_references
 from sdp_dagster.onboarding.text import read_text
 from sdp_runtime.spec import FileMetadata, Location, Schema, Source
-from sdp_runtime.spec.files import evolution_mode
+from sdp_runtime.spec.files import FILE_METADATA, evolution_mode
 
 SOURCE_FORMATS = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from sqlglot import exp
 from sqlglot.dialects.databricks import Databricks
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+from sqlglot.tokenizer_core import TokenType
 
 # sqlglot reserves these for statements. In an expression, Spark takes them as column names.
 _STATEMENT_WORDS = (
@@ -147,8 +148,18 @@ def type_text(kind: exp.Expr) -> str:
 def canonical(text: str, select: bool = False) -> str:
     """One text for all spellings of an expression: spacing, comments, letter case, quotes and spare brackets."""
     tree = _tree(text, select)
-    if tree is None:
-        return " ".join(text.split())
+    try:
+        if tree is not None:
+            # sqlglot also evens out some formats and arguments that matter.
+            tokens = DIALECT.tokenize(text)
+            kept = [token.text for token in tokens if token.token_type in (TokenType.STRING, TokenType.COMMA)]
+            return f"{_rendered(tree)}\n{kept}"
+    except RecursionError:
+        pass
+    return " ".join(text.split())
+
+
+def _rendered(tree: exp.Expr) -> str:
     root = exp.Tuple(expressions=[tree.copy()])
     for node in reversed(list(root.walk())):
         if isinstance(node, exp.Identifier):

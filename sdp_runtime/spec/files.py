@@ -5,6 +5,15 @@ from datetime import datetime
 
 from sdp_runtime.spec.model import Source
 
+# The fields of `_metadata` that every format has.
+FILE_METADATA = {
+    "file_path": "string",
+    "file_name": "string",
+    "file_size": "bigint",
+    "file_block_start": "bigint",
+    "file_block_length": "bigint",
+    "file_modification_time": "timestamp",
+}
 EVOLUTION_MODES = ("addNewColumns", "addNewColumnsWithTypeWidening", "rescue", "failOnNewColumns", "none")
 
 

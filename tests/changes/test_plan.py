@@ -70,12 +70,51 @@ def source(path):
         ({"t.ddl": f"{DDL}, more STRING"}, "b.t", "forward", "The source column more was added."),
         ({"t.ddl": DDL.replace("a: INT", "a: INT, b: INT")}, "b.t", "forward", "The source column s changed."),
         ({"select": [*SELECT, "s.a AS a"]}, "s.t", "forward", "The column a was added."),
-        ({"select": ["id", "at", "CAST(v + 1 AS INT) AS n"]}, "s.t", "forward", "The column n changed."),
-        ({"t.select.json": [{"target_table": "t", "select_exp": SELECT}]}, "s.t", "forward", "Its filter changed."),
-        ({"bronze_append_flows": [MORE, {"name": "x", **files("x")}]}, "b.t", "forward", "The flow x was added."),
+        (
+            {"select": ["id", "at", "CAST(v + 1 AS INT) AS n"]},
+            "s.t",
+            "forward",
+            'The column n is now "CAST(v + 1 AS INT) AS n".',
+        ),
+        (
+            {"t.select.json": [{"target_table": "t", "select_exp": SELECT}]},
+            "s.t",
+            "forward",
+            'Its filter changed from "id > 1" AND "at > 1" to none.',
+        ),
+        (
+            {"bronze_append_flows": [MORE, {"name": "x", **files("x")}]},
+            "b.t",
+            "forward",
+            "The flow x was added. It reads its source from the start.",
+        ),
         ({"bronze_append_flows": []}, "b.t", "forward", "The flow more was removed. Its rows stay."),
         (source("landing/t/*.json"), "b.t", "forward", "It now reads the files that match landing/t/*.json."),
         (cdc(apply_as_deletes="n = 0"), "s.t", "forward", "The CDC setting apply_as_deletes was added."),
+        (
+            {"bronze_append_flows": [MORE, MORE | {"name": "x"}]},
+            "b.t",
+            "forward",
+            "The flow more has read that source too, so rows may be written twice.",
+        ),
+        (
+            {"select": [*SELECT, "1 AS z"], **cdc(track_history_except_column_list=["z"])},
+            "s.t",
+            "forward",
+            "The column z was added.",
+        ),
+        (
+            {"select": ["id + 1 AS id", *SELECT[1:]]},
+            "s.t",
+            "full_refresh",
+            "Its key column id is computed in another way.",
+        ),
+        (
+            {"bronze_append_flows": [{"name": "x", **files("more/2026")}]},
+            "b.t",
+            "full_refresh",
+            "The flow more was renamed to x, so it would read its source again.",
+        ),
         (cdc(keys=["id", "n"]), "s.t", "full_refresh", "Its keys changed from [id] to [id, n]."),
         (cdc(sequence_by="n"), "s.t", "full_refresh", "Its sequence changed from [at] to [n]."),
         (cdc(scd_type=1), "s.t", "full_refresh", "Its SCD type changed from 2 to 1."),
@@ -137,6 +176,9 @@ def test_reordering_reformatting_and_yaml_are_no_change(shop):
         ("(a OR b) AND c", "a OR b AND c"),
         ("a - (b - c) > 0", "a - b - c > 0"),
         ("a = 'x'", "a = 'X'"),
+        ("date_format(t, 'yyyy') = a", "date_format(t, 'YYYY') = a"),
+        ("datediff(a, b) = 1", "datediff(day, b, a) = 1"),
+        (" OR ".join(f"a = {n}" for n in range(400)), " OR ".join(f"a = {n}" for n in range(401))),
         ("NOT (a AND b)", "NOT a AND b"),
         ("(a + b) * c IN (1)", "a + b * c IN (1)"),
         ("CAST(a AS INT) > 0", "TRY_CAST(a AS INT) > 0"),
@@ -171,6 +213,15 @@ def test_a_full_refresh_names_its_dependants_and_what_it_would_cost(shop):
     }
 
 
+def test_a_table_and_its_quarantine_table_are_not_each_others_dependants(project):
+    project.bronze("t", "id INT", rules={"expect_or_quarantine": {"r": "id < 0"}})
+    project.silver("t", "b.t")
+
+    found = changes(project, lambda: project.write("t.ddl", "id INT, v INT"))
+
+    assert {name: change.dependants for name, change in found.items()} == {"b.t": ("s.t",), "b.t_q": ()}
+
+
 def test_a_type_change_reaches_the_tables_that_copy_the_column(project):
     project.bronze("t", "id INT, v INT")
     project.silver("copy", "b.t")
@@ -179,6 +230,19 @@ def test_a_type_change_reaches_the_tables_that_copy_the_column(project):
     found = changes(project, lambda: project.write("t.ddl", "id INT, v STRING"))
 
     assert {name: change.change for name, change in found.items()} == {"b.t": "full_refresh", "s.copy": "full_refresh"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [(("a", "*/orders"), ("a", "*/customers"), "full_refresh"), (("eu", "m/eu_*"), ("us", "m/us_*"), "forward")],
+)
+def test_patterns_tell_sources_apart(project, old, new, change):
+    row = project.bronze("t", bronze_append_flows=[{"name": old[0], **files(old[1])}])
+
+    assert (
+        changes(project, lambda: row.update(bronze_append_flows=[{"name": new[0], **files(new[1])}]))["b.t"].change
+        == change
+    )
 
 
 def git(folder, *arguments):
@@ -227,6 +291,10 @@ def test_a_git_ref_has_its_own_side_files_variables_and_rows(project, tmp_path, 
     project.command("plan", *flags, "--fail-on", "full_refresh", status=1)
     project.command("plan", *flags, "--fail-on", "moved,metadata")
 
+    project.folder = project.folder.rename(project.folder.with_name("moved"))
+    git(project.folder.parent, "add", "--all")
+    assert kinds(project.command("plan", *flags))["b.t"] == "full_refresh"
+
 
 def test_an_old_version_that_is_absent_broken_or_unknown(project):
     commit(project.folder)
@@ -243,6 +311,16 @@ def test_an_old_version_that_is_absent_broken_or_unknown(project):
         ["--json", "--markdown"],
     ):
         project.invoke("plan", *flags, status=2)
+
+    project.write("sdp.yml", {"targets": {"dev": {}}})
+    for ddl in ("id STRING", "id,"):
+        project.write("t.ddl", ddl)
+        commit(project.folder)
+    project.write("t.ddl", "id INT")
+    project.write("sdp.yml", {"targets": {"dev": {}, "new": {"env": "dev"}}})
+    mended = project.command("plan", "--against", "HEAD")
+    assert (kinds(mended), "against HEAD~1" in mended["notes"][0]) == ({"b.t": "full_refresh"}, True)
+    assert kinds(project.command("plan", "--against", "HEAD", "--target", "new")) == {"b.t": "added"}
 
 
 def test_a_plan_against_a_path_as_text_and_markdown(shop, tmp_path_factory):
@@ -264,7 +342,8 @@ def test_on_databricks_the_plan_and_the_guard_use_the_deployed_specs(cloud):
     cloud.bronze("same")
     cloud.silver("other", "b.other")
     assert set(kinds(cloud.command("plan")).values()) == {"added"}
-    cloud.run()
+    cloud.deploy()
+    assert len(cloud.command("materialize", "--changed")["tables"]) == 4
     assert cloud.command("plan")["tables"] == cloud.command("materialize", "--changed")["tables"] == []
     assert set(kinds(cloud.command("plan", "--mode", "combined")).values()) == {"moved"}
     row["bronze_append_flows"], other["bronze_table_comment"] = [MORE | {"name": "renamed"}], "New."
@@ -277,3 +356,13 @@ def test_on_databricks_the_plan_and_the_guard_use_the_deployed_specs(cloud):
     assert kinds(cloud.command("plan")) == {"b.t": "full_refresh", "b.same": "full_refresh"}
     cloud.command("materialize", "--changed", "--full-refresh")
     assert cloud.workspace.updates[-1].request == {"full_refresh_selection": ["main.b.t", "main.b.same"]}
+
+
+def test_spelling_out_the_targets_catalog_stops_no_table(cloud):
+    rows = [cloud.bronze("t"), cloud.silver("t", "b.t")]
+    cloud.run()
+    for row in rows:
+        row["bronze_catalog_dev"] = "main"
+
+    assert cloud.command("plan")["tables"] == []
+    assert list(cloud.run()) == ["main.b.t", "s.t"]

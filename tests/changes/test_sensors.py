@@ -88,8 +88,19 @@ def test_one_run_for_added_and_forward_tables_and_their_dependants(cloud, watche
     assert [watched.tick(), watched.message] == [None, "No table has changed."]
 
     cloud.write("t.bronze.rules.json", {"expect": {"r": "ID>1"}})
-    cloud.flows[0]["bronze_table_comment"] = "New."
     assert [watched.settle(), watched.message] == [None, "The edits need no run."]
+
+
+def test_a_revert_waits_for_deploy_and_then_runs(cloud, watched):
+    cloud.write("t.bronze.rules.json", {"expect_or_drop": {"r": "false"}})
+    watched.settle()
+    watched.launch()
+    cloud.write("t.bronze.rules.json", RULES)
+
+    assert watched.settle() is None
+    assert watched.message.endswith("Run `sdp-dagster deploy`.")
+    cloud.deploy()
+    assert watched.tick() == ["b.t", "s.t"]
 
 
 def test_files_that_keep_changing_or_are_not_loaded_start_nothing(cloud, watched):

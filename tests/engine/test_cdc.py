@@ -100,7 +100,7 @@ def test_a_merge_touches_only_the_keys_in_its_batch(lake):
     assert (result.counts["rows_written"], result.counts["rows_deleted"]) == (1, 1)
 
     row["bronze_cdc_apply_changes"]["scd_type"] = 2
-    assert "scd_type changed from [1] to [2]" in lake.attempt()["b.t"].error
+    assert "SCD type changed from 1 to 2" in lake.attempt()["b.t"].error
     lake.run(full_refresh=True)
     assert lake.rows("b.t") == [(1, "a", 1, 2), (1, "b", 2, None), (2, "a", 1, None), (3, "a", 1, 2)]
 

@@ -103,7 +103,7 @@ def test_an_empty_folder_waits_and_a_missing_one_fails_plainly(lake):
 
 
 def test_a_project_moves_whole_but_a_moved_source_stops_its_table(lake):
-    row = lake.bronze("t", "id INT")
+    lake.bronze("t", "id INT")
     lake.silver("t", "b.t")
     lake.land("t", [{"id": 1}])
     lake.run()
@@ -115,7 +115,8 @@ def test_a_project_moves_whole_but_a_moved_source_stops_its_table(lake):
     assert result.facts.location == str(moved.path("s.t"))
 
     (lake.folder / "landing/t").rename(lake.folder / "landing/new")
-    row["source_details"]["source_path_dev"] = "landing/new"
+    # The files say the same as before, so only the checkpoint can tell.
+    lake.write("sdp.yml", {"targets": {"dev": {"paths": {"landing/t": "landing/new"}}}})
     error = lake.attempt()["b.t"].error
 
     assert "landing/t and is now" in error

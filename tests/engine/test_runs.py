@@ -232,7 +232,7 @@ def test_edits_that_would_lose_rows_or_a_table_are_stopped(lake):
 
     results = lake.attempt()
 
-    assert "source format was cloudFiles and is now delta" in results["b.switched"].error
+    assert "reads another source: x.precious instead of json files" in results["b.switched"].error
     assert "no record of what it has read" in results["b.squatter"].error
     assert lake.rows("x.precious") == [(0,)]
     assert lake.rows("b.undeclared", "id") == ["text"]

@@ -144,7 +144,8 @@ def test_a_changed_column_type_stops_the_table_until_a_full_refresh(lake):
     lake.bronze("t", "id INT")
     lake.land("t", [{"id": 1}])
     lake.run()
-    lake.write("t.ddl", "id STRING")
+    # Without its DDL file the column is inferred as text, which no plan can foresee.
+    del lake.flows[0]["source_details"]["source_schema_path"]
     lake.land("t", [{"id": "a"}])
 
     error = lake.attempt()["b.t"].error

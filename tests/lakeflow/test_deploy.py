@@ -185,6 +185,7 @@ def test_a_change_that_needs_a_full_refresh_keeps_its_applied_spec_until_it_gets
     assert "Its keys changed" in cloud.deploy()["sdp-dev-g-bronze"]["notes"][0]
     results = cloud.attempt()
     assert statuses(results) == {"b.t": "failed", "b.other": "unchanged"}
+    assert "loses the SCD2 history of b.t" in results["b.t"].error
     assert results["b.t"].error.endswith("--select b.t --full-refresh")
     assert cloud.declared()["flows"]["main.b.t"]["keys"] == ["id"]
     assert cloud.declared()["datasets"]["main.b.other"]["comment"] == "New."

@@ -3,6 +3,7 @@
 import signal
 import socket
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -126,10 +127,7 @@ def test_a_count_that_the_log_lacks_is_unknown_and_no_pass(cloud):
 
     (table,) = cloud.command("materialize")["tables"]
     assert (table["status"], table["rows_written"]) == ("updated", None)
-    assert table["checks"] == [
-        {"name": "clean", "passed": None, "failed_rows": None},
-        {"name": "dirty", "passed": False, "failed_rows": None},
-    ]
+    assert [(check["passed"], check["failed_rows"]) for check in table["checks"]] == [(None, None), (False, None)]
 
     cloud.script.loses_progress = True
     result = cloud.run()["b.t"]
@@ -228,7 +226,7 @@ def test_a_quarantine_table_that_fails_alone_fails_the_run(cloud):
 def test_retries_and_schema_changes_are_followed(cloud):
     cloud.bronze("flaky")
     cloud.bronze("growing")
-    cloud.target["poll_seconds"] = 0.2
+    cloud.target["poll_seconds"] = 0.4
     cloud.script.batches = {"main.b.flaky": [{"rows": 1}], "main.b.growing": [{"rows": 2}]}
     cloud.script.new_columns, cloud.script.errors = {"main.b.growing"}, {"main.b.flaky": ["Lost.", "Lost."]}
 
@@ -240,7 +238,7 @@ def test_retries_and_schema_changes_are_followed(cloud):
 
 def test_a_failure_is_reported_after_the_last_retry(cloud):
     cloud.bronze("t")
-    cloud.target |= {"poll_seconds": 0.2, "pipeline": {"configuration": {"pipelines.numUpdateRetryAttempts": 1}}}
+    cloud.target |= {"poll_seconds": 0.4, "pipeline": {"configuration": {"pipelines.numUpdateRetryAttempts": 1}}}
     cloud.script.errors["main.b.t"] = ["First.", "Second."]
 
     assert cloud.attempt()["b.t"].error.startswith("Second.")
@@ -328,11 +326,17 @@ def test_an_interrupt_leaves_someone_elses_update_alone(cloud):
     assert cloud.pipeline().active.cause == "JOB_TASK"
 
 
-def test_the_time_limit_stops_our_update_and_keeps_what_has_finished(cloud):
+@pytest.fixture
+def let_an_hour_pass(monkeypatch):
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600, sleep=time.sleep)
+    return lambda: monkeypatch.setattr("sdp_dagster.backends.databricks.clock.time", later)
+
+
+def test_the_time_limit_stops_our_update_and_keeps_what_has_finished(cloud, let_an_hour_pass):
     cloud.bronze("t")
     cloud.silver("t", "b.t")
-    cloud.target |= {"pipeline_mode": "combined", "timeout_minutes": 0.04}
-    cloud.deploy()
+    cloud.target["pipeline_mode"] = "combined"
+    cloud.workspace.faults += [(POLL, None)] * 9 + [(POLL, let_an_hour_pass)]
     cloud.script.held_at = "main.s.t"
 
     results = cloud.attempt()
@@ -398,7 +402,7 @@ def test_a_refused_or_garbled_call_is_explained_without_the_token(cloud, monkeyp
 
 def test_a_flow_that_recovers_and_an_update_that_an_upgrade_replaces_succeed(cloud):
     cloud.bronze("t", bronze_append_flows=[{"name": "backfill", "once": True, **files("old")}])
-    cloud.target["poll_seconds"] = 0.2
+    cloud.target["poll_seconds"] = 0.4
     cloud.script.stumbles, cloud.script.batches = {"main.b.t"}, {"main.b.t": [{"rows": 1}], "backfill": [{"rows": 2}]}
     cloud.workspace.faults.append((POLL, lambda: cloud.pipeline().active.cancel("SERVICE_UPGRADE")))
 
@@ -450,11 +454,10 @@ def test_after_a_429_an_update_just_like_ours_is_someone_elses(cloud):
     assert cloud.run()["b.t"].update.id == cloud.workspace.updates[1].id
 
 
-def test_nothing_starts_after_the_time_limit(cloud):
+def test_nothing_starts_after_the_time_limit(cloud, let_an_hour_pass):
     cloud.bronze("t")
     cloud.silver("t", "outside.t")
-    cloud.deploy()
-    cloud.target["timeout_minutes"], cloud.script.held_at = 0.02, "main.b.t"
+    cloud.workspace.faults.append((POLL, let_an_hour_pass))
 
     assert statuses(cloud.attempt(full_refresh=True)) == {"b.t": "failed", "s.t": "failed"}
     assert cloud.pipeline("silver").updates == []

@@ -51,7 +51,9 @@ def test_warnings_fail_only_under_strict(project, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["validate", "materialize", "dev"])
-def test_an_invalid_project_exits_1(project, command):
+def test_an_invalid_project_exits_1(project, command, monkeypatch):
+    # `dev` sets it, for the process that it becomes.
+    monkeypatch.setenv("SDP_KEEP_LAST_GOOD", "0")
     result = invoke(command, project.folder / "nothing.yml")
 
     assert result.exit_code == 1

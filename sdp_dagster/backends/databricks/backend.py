@@ -46,8 +46,8 @@ class DatabricksBackend:
     def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
         self._resetting = {self._dataset(self._registry.tables[name]).owner for name in names}
 
-    def applied(self) -> Version:
-        return applied_version(self._registry, self._directory)
+    def applied(self, ran: bool = False) -> Version:
+        return applied_version(self._registry, self._workspace, self._directory, ran)
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
         return None if flow.once and mark else new_files(self._workspace, table, flow, mark)

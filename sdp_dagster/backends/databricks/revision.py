@@ -7,7 +7,7 @@ from importlib.metadata import version as installed_version
 
 from sdp_dagster.backends.databricks import artifact
 from sdp_dagster.changes.guard import Guard
-from sdp_dagster.changes.plan import rewritten
+from sdp_dagster.changes.plan import as_deployed
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.lakeflow.deployment import FORMAT, Deployment, version
@@ -58,7 +58,7 @@ def revise(
     taken = {claim: name for name in gone if name in chosen for claim in old[name].local_names}
     for owner, unit in _units(wanted).items():
         changed = [d for d in unit if d.name not in old or version(d) != version(old[d.name])]
-        refusals = (guard(rewritten(old[d.name].table), rewritten(d.table)) for d in changed if d.name in old)
+        refusals = (guard(*as_deployed(old[d.name], d)) for d in changed if d.name in old)
         refusal = next(filter(None, refusals), None)
         if not changed:
             pass

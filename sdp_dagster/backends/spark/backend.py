@@ -58,7 +58,7 @@ class SparkBackend:
                 progress.started(table.name)
                 yield from rehearsal.check(table, full_refresh)
 
-    def applied(self) -> Version:
+    def applied(self, ran: bool = False) -> Version:
         return applied_version(self._registry)
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:

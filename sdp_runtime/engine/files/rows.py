@@ -20,18 +20,9 @@ from sdp_runtime.engine.files.schema import Groups, corrupt_column
 from sdp_runtime.engine.schemas import find
 from sdp_runtime.flows.quoting import delta_path
 from sdp_runtime.flows.transform import column, with_file_metadata
-from sdp_runtime.spec.files import rescue_column
+from sdp_runtime.spec.files import FILE_METADATA, rescue_column
 
-# The fields of `_metadata` that every format has.
-_FILE_FIELDS = {
-    "file_path": "string",
-    "file_name": "string",
-    "file_size": "bigint",
-    "file_block_start": "bigint",
-    "file_block_length": "bigint",
-    "file_modification_time": "timestamp",
-}
-_FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in _FILE_FIELDS.items())}>"
+_FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in FILE_METADATA.items())}>"
 
 
 class RowBuilder:
@@ -90,7 +81,7 @@ class RowBuilder:
             values.append(value.alias(field.name))
         return parsed.select(
             *values,
-            F.struct(*(F.col(FILE)[name].alias(name) for name in _FILE_FIELDS)).alias(FILE),
+            F.struct(*(F.col(FILE)[name].alias(name) for name in FILE_METADATA)).alias(FILE),
             _joined(F.col(REST), json_object(lost)).alias(REST),
             TEXT,
             BROKEN,

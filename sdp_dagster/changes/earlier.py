@@ -1,0 +1,49 @@
+"""The version of a project that `--against` names."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sdp_dagster.changes.git import GitError, GitView
+from sdp_dagster.changes.plan import Version
+from sdp_dagster.onboarding.project import Project
+from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_runtime.engine.errors import EngineError
+
+_COMMITS_SEARCHED = 10
+
+
+class UnknownVersion(Exception):
+    pass
+
+
+def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]:
+    """With notes. A branch may share its name with a folder, and ./name is the folder."""
+    try:
+        old = _at_commit(project, against)
+    except GitError as error:
+        if not against or not Path(against).exists():
+            cause = f"{against!r} is neither a path nor a git commit here ({error})."
+            raise UnknownVersion(f"{cause} A shallow clone may lack it.") from None
+        old = read_project(Path(against), project.overrides)
+        if not old.project.files:
+            raise UnknownVersion(f"{against} holds no onboarding file.") from None
+    if old is None:
+        return Version({}), [f"{against} has no onboarding file here, so every table counts as added."]
+    if old.valid:
+        return Version.of(old), []
+    errors = [diagnostic for diagnostic in old.diagnostics if diagnostic.severity == "error"]
+    if "unknown-target" in (error.code for error in errors):
+        return Version({}), [f"{against} has no target {project.target_name}, so every table counts as added."]
+    # The change that mends a broken branch is held against what was last deployed from it.
+    with suppress(GitError):
+        for ref in (f"{against}~{steps}" for steps in range(1, _COMMITS_SEARCHED + 1)):
+            if (older := _at_commit(project, ref)) and older.valid:
+                return Version.of(older), [f"The files of {against} have errors, so this plan is against {ref}."]
+    # What could not be read would count as added, and a gate would let its edits through.
+    raise EngineError(f"There is no plan, because the files of {against} have errors. The first:\n{errors[0]}")
+
+
+def _at_commit(project: Project, ref: str) -> Registry | None:
+    with closing(GitView(project.path, ref)) as view:
+        old = read_project(view.earlier_place(project.path, project.files), project.overrides, view)
+        return old if any(map(view.kind, old.project.files)) or not old.project.settings_file.readable else None
