@@ -264,14 +264,14 @@ def test_a_git_ref_has_its_own_side_files_variables_and_rows(project, tmp_path, 
     project.write("../shared/real/t.ddl", "id INT")
     (tmp_path / "repo/shared/link").symlink_to("real")
     project.write("../.gitignore", "local.ddl")
-    project.write("local.ddl", "id INT")
+    project.write("../local.ddl", "id INT")
     settings = {"onboarding": ["**/rows*.json", "onboarding.json"], "variables": {"limit": 1}}
     project.write("sdp.yml", settings)
     project.write("a/b/rows.json", [project.bronze("gone")])
     project.write("a/rows.json", [project.bronze("stays")])
     project.flows.clear()
     project.bronze("t", details={"source_schema_path": "/Volumes/conf/t.ddl"})
-    project.bronze("ruled", rules={"expect": {"r": "id > ${limit}"}}, details={"source_schema_path": "local.ddl"})
+    project.bronze("ruled", rules={"expect": {"r": "id > ${limit}"}}, details={"source_schema_path": "../local.ddl"})
     commit(project.save().parent)
     monkeypatch.chdir(tmp_path)
     flags = ["--against", "HEAD", "--map", "/Volumes/conf=repo/shared/link"]
