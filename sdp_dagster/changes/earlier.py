@@ -7,12 +7,15 @@ from sdp_dagster.changes.git import GitError, GitView
 from sdp_dagster.changes.plan import Version
 from sdp_dagster.onboarding.project import Project
 from sdp_dagster.onboarding.registry import Registry, read_project
-from sdp_runtime.engine.errors import EngineError
 
 _COMMITS_SEARCHED = 10
 
 
 class UnknownVersion(Exception):
+    pass
+
+
+class BrokenVersion(Exception):
     pass
 
 
@@ -40,7 +43,7 @@ def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]
             if (older := _at_commit(project, ref)) and older.valid:
                 return Version.of(older), [f"The files of {against} have errors, so this plan is against {ref}."]
     # What could not be read would count as added, and a gate would let its edits through.
-    raise EngineError(f"There is no plan, because the files of {against} have errors. The first:\n{errors[0]}")
+    raise BrokenVersion(f"There is no plan, because the files of {against} have errors. The first:\n{errors[0]}")
 
 
 def _at_commit(project: Project, ref: str) -> Registry | None:

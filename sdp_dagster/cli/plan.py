@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sdp_dagster.backends import applied_version
 from sdp_dagster.changes import render
-from sdp_dagster.changes.earlier import UnknownVersion, earlier_version
+from sdp_dagster.changes.earlier import BrokenVersion, UnknownVersion, earlier_version
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import TableChange, Version, plan
 from sdp_dagster.cli import output
@@ -40,7 +40,7 @@ def run(
             changes = plan(old, Version.of(registry))
     except UnknownVersion as error:
         raise typer.BadParameter(str(error), param_hint="--against") from None
-    except EngineError as error:
+    except (BrokenVersion, EngineError) as error:
         failure = str(error)
     resets = [change.name for change in changes if change.change == "full_refresh"]
     command = Guard(registry).command(resets) if resets else None
