@@ -1,4 +1,5 @@
 import os
+import signal
 
 import dagster as dg
 import pytest
@@ -12,6 +13,8 @@ def pytest_configure():
     for name in ("DAGSTER_HOME", "SDP_PROJECT", "SDP_TARGET", "SDP_KEEP_LAST_GOOD", "GITHUB_WORKSPACE"):
         os.environ.pop(name, None)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    # A job in the background ignores SIGINT, and so would the servers that the tests have to stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,7 +31,9 @@ def spark(tmp_path_factory):
     from sdp_dagster.backends.spark.session import spark_session
     from sdp_dagster.backends.spark.sizing import QUICK_START
 
-    settings = QUICK_START | {"spark.sql.session.timeZone": "UTC"}
+    # This JVM lives long enough to gain from the optimising compiler.
+    java = {"spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=512m"}
+    settings = QUICK_START | java | {"spark.driver.memory": "3g", "spark.sql.session.timeZone": "UTC"}
     return spark_session(lambda: settings, tmp_path_factory.mktemp("spark") / "spark.log")
 
 

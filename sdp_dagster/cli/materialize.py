@@ -59,7 +59,8 @@ def _launch(registry: Registry, request: Request, as_json: bool) -> tuple[bool, 
         return True, []
     if request.dry_run:
         # A cancelled CI job must put the deployed code back too. In a run, Dagster sees to signals.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
     with output.stdout_reserved(as_json), progress(out, len(launch.names), request.dry_run) as observer:
         success, results = (launch.dry_run if request.dry_run else launch.run)(request.full_refresh, observer)
     if not as_json:

@@ -1,6 +1,6 @@
 """Any order and batching of events gives the table that the model gives.
 
-A merge takes seconds, so each example holds many independent keys, and feeds all the tables.
+A merge takes seconds, so one example holds many independent keys, and feeds all the tables.
 """
 
 from hypothesis import HealthCheck, Phase, given, settings
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.engine.cdc_model import Event, expected_rows
 from tests.sandbox import Sandbox, in_order
 
-KEYS = [None, *range(60)]
+KEYS = [None, *range(200)]
 BASE = {"keys": ["key"], "sequence_by": "seq", "apply_as_deletes": "op = 'delete'", "except_column_list": ["op", "seq"]}
 TRUNCATES = {"apply_as_truncates": "op = 'truncate'"}
 # The CDC block, and the same in the model's terms.
@@ -41,7 +41,7 @@ def deliveries(draw):
 
 
 @settings(
-    max_examples=2,
+    max_examples=1,
     derandomize=True,
     database=None,
     deadline=None,

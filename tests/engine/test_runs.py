@@ -113,7 +113,7 @@ def test_two_runs_at_once_queue(lake):
     registry = lake.registry()
 
     def run(_):
-        return [r.status for r in SparkBackend(registry).run(registry.pipelines[0], ["b.t"], lambda _: None)]
+        return [r.status for r in SparkBackend(registry).run(registry.pipelines[0], ["b.t"], Progress())]
 
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(run, range(2))) == [["unchanged"], ["updated"]]

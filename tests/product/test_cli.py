@@ -91,7 +91,7 @@ def test_materialize_and_query(lake):
             "status": "updated",
             "rows_written": 2,
             "error": None,
-            "checks": [{"name": "small", "passed": False, "failed_rows": 1}],
+            "checks": [{"name": "small", "passed": False, "failed_rows": 1, "severity": "warning"}],
             "notes": [],
         }
     ]

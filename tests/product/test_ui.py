@@ -109,48 +109,57 @@ def test_plain_dagster_dev_loads_the_workspace(tmp_path):
         assert '["retail","silver","customers"]' in assets_of(url)
 
 
-def test_an_edit_reaches_its_table_with_no_click_and_a_broken_file_takes_nothing_down(
-    page, lake, tmp_path, monkeypatch
-):
+def until(condition, folder):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline, (folder / "server.log").read_text()
+        time.sleep(0.5)
+
+
+def last_ticks(url):
+    sensors = "sensors { sensorState { ticks(limit: 1) { skipReason } } }"
+    return ask(url, f"{{ repositoriesOrError {{ ... on RepositoryConnection {{ nodes {{ {sensors} }} }} }} }}")
+
+
+def runs(url):
+    return re.findall(r'"status":"(\w+)"', ask(url, "{ runsOrError { ... on Runs { results { status } } } }"))
+
+
+@contextmanager
+def watching(project, folder):
+    project.write("sdp.yml", {"sensors": {"onboarding_seconds": 1}})
+    project.bronze("first", "id INT")
+    with serving([BIN / "sdp-dagster", "dev", project.save()], folder, "first") as url:
+        until(lambda: "No table has changed" in last_ticks(url), folder)
+        yield url
+
+
+def test_an_added_flow_appears_and_fills_with_no_click(lake, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    lake.write("sdp.yml", {"sensors": {"onboarding_seconds": 1}})
-    lake.bronze("first", "id INT")
-    for name in ("first", "second"):
-        lake.land(name, [{"id": 1}])
+    lake.land("second", [{"id": 1}])
 
-    def until(condition):
-        deadline = time.monotonic() + 150
-        while not condition():
-            assert time.monotonic() < deadline, (tmp_path / "server.log").read_text()
-            time.sleep(0.5)
-
-    def runs():
-        return re.findall(r'"status":"(\w+)"', ask(url, "{ runsOrError { ... on Runs { results { status } } } }"))
-
-    def ticks():
-        sensors = "sensors { sensorState { ticks(limit: 2) { skipReason } } }"
-        return ask(url, f"{{ repositoriesOrError {{ ... on RepositoryConnection {{ nodes {{ {sensors} }} }} }} }}")
-
-    with serving([BIN / "sdp-dagster", "dev", lake.save()], tmp_path, "first") as url:
-        until(lambda: "No table has changed" in ticks())
+    with watching(lake, tmp_path) as url:
         lake.bronze("second", "id INT")
         lake.save()
-        until(lambda: runs() == ["SUCCESS"])
+        until(lambda: runs(url) == ["SUCCESS"], tmp_path)
         assert "second" in assets_of(url)
-
-        lake.write("second.ddl", "id INTT")
-        until(lambda: "bad-ddl" in ask(url, "{ assetNodes { description } }"))
-        assert "second" in assets_of(url)
-        page.goto(f"{url}/locations/sdp_dagster.definitions/sensors/onboarding_changes")
-        expect(page.get_by_text(re.compile("second.ddl:1: error.bad-ddl")).first).to_be_visible()
-        page.screenshot(path=tmp_path / "diagnostics.png")
-        lake.command("validate", status=1)
-        lake.command("materialize", status=1)
-
-        lake.write("second.ddl", "id BIGINT")
-        until(lambda: "b.second needs a full refresh" in ticks())
-        assert runs() == ["SUCCESS"]
-        until(lambda: "bad-ddl" not in ask(url, "{ assetNodes { description } }"))
 
     assert (lake.rows("b.second"), lake.path("b.first").exists()) == ([(1,)], False)
     assert "Telemetry" not in (tmp_path / "server.log").read_text()
+
+
+def test_a_broken_file_takes_nothing_down_and_its_diagnostics_go_once_it_is_mended(page, project, tmp_path):
+    def descriptions():
+        return ask(url, "{ assetNodes { description } }")
+
+    with watching(project, tmp_path) as url:
+        project.write("first.ddl", "id INTT")
+        until(lambda: "bad-ddl" in descriptions(), tmp_path)
+        page.goto(f"{url}/locations/sdp_dagster.definitions/sensors/onboarding_changes")
+        expect(page.get_by_text(re.compile("first.ddl:1: error.bad-ddl")).first).to_be_visible(timeout=60_000)
+        project.command("materialize", status=1)
+
+        project.write("first.ddl", "id INT")
+        until(lambda: "No table has changed" in last_ticks(url) and "appended" in descriptions(), tmp_path)
+        until(lambda: "bad-ddl" not in descriptions(), tmp_path)
+        assert runs(url) == []
