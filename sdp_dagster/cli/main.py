@@ -2,75 +2,33 @@
 
 import atexit
 import gc
-from enum import Enum
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from sdp_dagster.cli.options import (
+    Backend,
+    BackendOption,
+    Database,
+    Env,
+    Json,
+    Layer,
+    LayerOnly,
+    Maps,
+    ModeOption,
+    ProjectPath,
+    SqlWarehouse,
+    Target,
+    Variables,
+    Warehouse,
+    overrides_of,
+    project_option,
+)
 from sdp_dagster.onboarding.collector import collect_rarely
 
-if TYPE_CHECKING:
-    from sdp_dagster.onboarding.project import Overrides
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-class Backend(Enum):
-    spark = "spark"
-    databricks = "databricks"
-
-
-class Mode(Enum):
-    split = "split"
-    combined = "combined"
-
-
-class Layer(Enum):
-    bronze = "bronze"
-    silver = "silver"
-
-
-def _option(flag: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(flag, help=help, metavar=metavar, show_default=False, rich_help_panel="Project")
-
-
-ProjectPath = Annotated[
-    Path, typer.Argument(metavar="PATH", help="A project folder, an sdp.yml or one onboarding file.")
-]
-Target = Annotated[str | None, _option("--target", "A target of sdp.yml.", "NAME")]
-Env = Annotated[str | None, _option("--env", "The _{env} suffix. Default: the target's name, or dev.", "NAME")]
-Variables = Annotated[list[str] | None, _option("--var", "Fills {NAME} and ${NAME}. Repeatable.", "NAME=VALUE")]
-Maps = Annotated[list[str] | None, _option("--map", "Rewrites a path prefix. Repeatable.", "FROM=TO")]
-BackendOption = Annotated[Backend | None, _option("--backend", "Where tables are computed.")]
-ModeOption = Annotated[Mode | None, _option("--mode", "One layer at a time, or all together.")]
-Warehouse = Annotated[str | None, _option("--warehouse", "The folder of the Delta tables, or its s3a:// URL.", "DIR")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
-LayerOnly = Annotated[Layer | None, typer.Option("--layer", help="Only this layer's table.")]
-Database = Annotated[str | None, typer.Option(help="[catalog.]schema of the DataflowSpec tables.", metavar="NAME")]
-SqlWarehouse = Annotated[str | None, typer.Option(help="The SQL warehouse of a Databricks target.", metavar="ID")]
-
-
-def _pairs(values: list[str] | None, flag: str) -> dict[str, str]:
-    pairs = {}
-    for value in values or ():
-        left, equals, right = value.partition("=")
-        if not equals or not left:
-            raise typer.BadParameter(f"{value!r} needs a name, then = and a value.", param_hint=flag)
-        pairs[left] = right
-    return pairs
-
-
-def _overrides(
-    target: Target, env: Env, var: Variables, maps: Maps, backend: BackendOption, mode: ModeOption, warehouse: Warehouse
-) -> "Overrides":
-    from sdp_dagster.onboarding.project import Overrides
-
-    variables, paths = _pairs(var, "--var"), _pairs(maps, "--map")
-    return Overrides(
-        target, env, variables, paths, backend.value if backend else None, mode.value if mode else None, warehouse
-    )
 
 
 def _print_version(wanted: bool) -> None:
@@ -107,7 +65,7 @@ def validate(
         raise typer.BadParameter("It excludes --json.", param_hint="--github")
     from sdp_dagster.cli.validate import run
 
-    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), strict, github, json))
+    raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), strict, github, json))
 
 
 @app.command()
@@ -131,7 +89,7 @@ def materialize(
     """Bring tables up to date in a Dagster run."""
     from sdp_dagster.cli.materialize import Request, run
 
-    overrides = _overrides(target, env, var, maps, backend, mode, warehouse)
+    overrides = overrides_of(target, env, var, maps, backend, mode, warehouse)
     request = Request(select, layer.value if layer else None, changed, full_refresh, dry_run)
     raise typer.Exit(run(path, overrides, request, junit, json))
 
@@ -165,7 +123,7 @@ def plan(
         raise typer.BadParameter(f"{min(unknown)!r} is not one of {', '.join(BY_WEIGHT)}.", param_hint="--fail-on")
     if json and markdown:
         raise typer.BadParameter("It excludes --json.", param_hint="--markdown")
-    overrides = _overrides(target, env, var, maps, backend, mode, warehouse)
+    overrides = overrides_of(target, env, var, maps, backend, mode, warehouse)
     raise typer.Exit(run(path, overrides, against, kinds, "json" if json else "markdown" if markdown else "text"))
 
 
@@ -185,7 +143,7 @@ def deploy(
     """Create or update the Lakeflow pipelines."""
     from sdp_dagster.cli.deploy import run
 
-    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), dry_run, json))
+    raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), dry_run, json))
 
 
 @app.command()
@@ -203,7 +161,7 @@ def fetch(
     """Copy side files under /Volumes and /Workspace to this machine."""
     from sdp_dagster.cli.fetch import run
 
-    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), json))
+    raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), json))
 
 
 @app.command()
@@ -236,7 +194,7 @@ def onboard(
     from sdp_dagster.dataflowspec.job import Request
 
     choices = Choices(layer.value if layer else None, overwrite, database, spec_version, author, sql_warehouse)
-    raise typer.Exit(run(Request(path, _overrides(target, env, var, maps, backend, mode, warehouse), choices), json))
+    raise typer.Exit(run(Request(path, overrides_of(target, env, var, maps, backend, mode, warehouse), choices), json))
 
 
 @app.command("import")
@@ -276,7 +234,7 @@ def import_tables(
         )
     if sql_warehouse and (folders or backend is Backend.spark):
         raise typer.BadParameter("It excludes folders and --backend spark.", param_hint="--sql-warehouse")
-    overrides = _overrides(target, env, var, maps, Backend.databricks if sql_warehouse else backend, mode, warehouse)
+    overrides = overrides_of(target, env, var, maps, Backend.databricks if sql_warehouse else backend, mode, warehouse)
     names = {} if folders else given
     choices = Choices(layer.value if layer else None, database=database, sql_warehouse_id=sql_warehouse, tables=names)
     raise typer.Exit(run(folder, Request(origin, overrides, choices), folders, force, json))
@@ -285,7 +243,9 @@ def import_tables(
 @app.command()
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help="A SELECT over tables by their full names.")],
-    project: Annotated[Path | None, _option("--project", "Use its warehouse and Spark settings.", "PATH")] = None,
+    project: Annotated[
+        Path | None, project_option("--project", "Use its warehouse and Spark settings.", "PATH")
+    ] = None,
     target: Target = None,
     var: Variables = None,
     warehouse: Warehouse = None,
@@ -296,7 +256,7 @@ def query(
 
     if project is None and (target or var):
         raise typer.BadParameter("It needs --project.", param_hint="--target" if target else "--var")
-    raise typer.Exit(run(sql, project, _overrides(target, None, var, None, None, None, warehouse), json))
+    raise typer.Exit(run(sql, project, overrides_of(target, None, var, None, None, None, warehouse), json))
 
 
 @app.command()
@@ -315,7 +275,7 @@ def dev(
     """Open the Dagster UI on a project."""
     from sdp_dagster.cli.dev import run
 
-    raise typer.Exit(run(path, _overrides(target, env, var, maps, backend, mode, warehouse), host, port))
+    raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), host, port))
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Starts and grows projects: `init`, `add`, `schema` and the MCP server."""
