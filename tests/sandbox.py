@@ -45,6 +45,7 @@ class Sandbox:
         self.spark = spark
         self.warehouse = folder / ".sdp" / "warehouse"
         self.flows = []
+        self.settings = {}
         folder.mkdir(parents=True, exist_ok=True)
 
     def write(self, name, content):
@@ -89,6 +90,12 @@ class Sandbox:
         row["silver_transformation_json_dev"] = f"{table}.select.json"
         return self._add(row, fields)
 
+    def sql(self, text, name="tables.sql", **entry):
+        """Writes a SQL file of the group g, whose names start in the schema x."""
+        self.write(name, text)
+        others = [other for other in self.settings.get("sql", ()) if other["files"] != name]
+        self.settings["sql"] = [*others, {"files": name, "group": "g", "schema": "x", **entry}]
+
     def _row(self, table, layer, rules, fields):
         row = {
             "data_flow_id": str(next(_ids)),
@@ -116,6 +123,8 @@ class Sandbox:
         return self.write(f"landing/{table}/{name or f'{next(_ids):06}.data'}", content)
 
     def save(self):
+        if self.settings:
+            self.write("sdp.yml", self.settings)
         if self.flows:
             self.write("onboarding.json", [{k: v for k, v in row.items() if v is not None} for row in self.flows])
         return self.folder

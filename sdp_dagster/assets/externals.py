@@ -7,7 +7,8 @@ import dagster as dg
 
 from sdp_dagster.assets.lineage import column_metadata
 from sdp_dagster.assets.translator import described, table_key
-from sdp_dagster.onboarding.lineage import Column, source_name
+from sdp_dagster.onboarding.column_types import Column
+from sdp_dagster.onboarding.lineage import source_name
 from sdp_dagster.onboarding.names import dagster_name
 from sdp_runtime.spec import Sink, Source, Table, kafka
 from sdp_runtime.spec.hashing import digest
@@ -15,7 +16,7 @@ from sdp_runtime.spec.hashing import digest
 
 def source_specs(tables: Collection[Table], prefix: str) -> dict[str, dg.AssetSpec]:
     """By `source_name`."""
-    sources = {source_name(f.source): f.source for table in tables for f in table.flows if not f.source.table}
+    sources = {source_name(source): source for table in tables for source in table.sources if not source.table}
     keys = {name: _key(source, prefix) for name, source in sources.items()}
     uses = Counter("__".join(parts) for parts in keys.values())
     # A table may be named like a source: topics.clicks.

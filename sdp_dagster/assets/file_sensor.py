@@ -1,6 +1,7 @@
 """The sensor that runs the tables with new files, and their dependants."""
 
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import dagster as dg
@@ -42,7 +43,13 @@ def file_sensor(
             return dg.SensorResult(skip_reason="Waiting for the last run.")
         backend, marks, turn = backend_for(registry, databricks), state.get("marks", {}), state.get("turn", 0)
         tables = [t for t in registry.tables.values() if not t.quarantine_of and t.name not in registry.observed]
-        flows = [(table, flow) for table in tables for flow in table.flows if flow.source.format == "cloudFiles"]
+        flows = [
+            (table, replace(flow, source=source))
+            for table in tables
+            for flow in table.flows
+            for source in (flow.sources if flow.kind == "view" else [flow.source])
+            if source.format == "cloudFiles"
+        ]
         arrived, problems, deadline = set(), [], time.monotonic() + _TICK_SECONDS
         for _ in flows:
             if time.monotonic() > deadline:

@@ -38,7 +38,7 @@ class AssetGraph:
         """
         by_group, left = defaultdict(list), dict(self._sources)
         for table in self._registry.tables.values():
-            names = (source_name(flow.source) for flow in table.flows)
+            names = map(source_name, table.sources)
             specs = [left.pop(name) for name in names if name in left]
             for spec in (*specs, *(self.sinks[table.name, sink.name] for sink in table.sinks)):
                 by_group[table.group].append(spec)
@@ -48,7 +48,7 @@ class AssetGraph:
         group = self._registry.project.settings.groups.get(table.group)
         given = {dep.asset_key for dep in spec.deps}
         # A quarantine table runs with its owner, so it waits for all that the owner reads.
-        sources = (flow.source for flow in self._registry.tables[table.owner].flows)
+        sources = self._registry.tables[table.owner].sources
         parents = {source_name(source): self._source_key(source) for source in sources}
         columns = column_metadata(
             self._registry.columns[table.name].values(), parents.__getitem__, table.column_comments

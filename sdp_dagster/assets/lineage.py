@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from sdp_dagster.onboarding.lineage import MORE, Column
+from sdp_dagster.onboarding.column_types import MORE, Column
 
 
 def column_metadata(

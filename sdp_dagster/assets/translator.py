@@ -1,9 +1,11 @@
 """How a table looks in Dagster."""
 
 import warnings
+from textwrap import indent
 
 import dagster as dg
 
+from sdp_dagster.onboarding.lineage import shown_query
 from sdp_dagster.onboarding.names import group_name
 from sdp_runtime.spec import Source, Table, code_version, kafka
 
@@ -24,6 +26,7 @@ class SdpTranslator:
             "cluster_by": ", ".join(table.cluster_by),
             "row_filter": table.row_filter and table.row_filter.text,
             "hooks": ", ".join(dict.fromkeys(str(h) for f in table.flows for h in (f.source.reader, f.transform) if h)),
+            "query": _queries(table),
             "keys": ", ".join(table.cdc.keys) if table.cdc else None,
         }
         return dg.AssetSpec(
@@ -43,16 +46,24 @@ class SdpTranslator:
 
 def _code_reference(table: Table) -> dg.CodeReferencesMetadataValue:
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
-        line = dg.LocalFileCodeReference(file_path=table.origin.file, line_number=table.origin.line, label="onboarding")
+        line = dg.LocalFileCodeReference(
+            file_path=table.origin.file, line_number=table.origin.line, label="SQL" if table.is_sql else "onboarding"
+        )
         return dg.CodeReferencesMetadataValue(code_references=[line])
+
+
+def _queries(table: Table) -> dg.MarkdownMetadataValue | None:
+    texts = [shown_query(flow) for flow in table.flows if flow.query]
+    # An indented block, which no text can end.
+    return dg.MetadataValue.md(indent(";\n\n".join(texts), "    ", lambda _: True)) if texts else None
 
 
 def _description(table: Table) -> str:
     if table.quarantine_of:
         return f"The quarantined rows of `{table.quarantine_of}`."
-    sources = dict.fromkeys(described(flow.source) for flow in table.flows)
-    how = f"merged as SCD type {table.cdc.scd_type}" if table.cdc else "appended"
-    return f"{table.layer.capitalize()} table, {how} from {' and '.join(sources)}."
+    sources = dict.fromkeys(map(described, table.sources))
+    how = f"merged as SCD type {table.cdc.scd_type}" if table.cdc else "computed" if table.is_view else "appended"
+    return f"{table.layer.capitalize()} table, {how} from {' and '.join(sources) or 'its query alone'}."
 
 
 def described(source: Source) -> str:

@@ -49,4 +49,9 @@ def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]
 def _at_commit(project: Project, ref: str) -> Registry | None:
     with closing(GitView(project.path, ref)) as view:
         old = read_project(view.earlier_place(project.path, project.files), project.overrides, view)
-        return old if any(map(view.kind, old.project.files)) or not old.project.settings_file.readable else None
+        return (
+            old
+            if any(map(view.kind, [*old.project.files, *old.project.sql_files]))
+            or not old.project.settings_file.readable
+            else None
+        )

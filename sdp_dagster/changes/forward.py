@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sdp_dagster.changes.matching import edits, expressions, label, list_change, matched, may_overlap, paired, pattern
+from sdp_dagster.changes.matching import (
+    edits,
+    expressions,
+    is_same_source,
+    label,
+    list_change,
+    matched,
+    may_overlap,
+    paired,
+    pattern,
+    shown_source,
+)
 from sdp_dagster.onboarding import lineage
 from sdp_dagster.onboarding.ddl import canonical_type, comments
 from sdp_dagster.onboarding.diagnostics import quoted
@@ -15,6 +26,10 @@ _ACTIONS = {"quarantine_copy": "quarantine"}
 
 def forward_changes(old: Table, new: Table) -> list[str]:
     reasons = list(dict.fromkeys([*_rules(old, new), *_flows(old, new), *_rows(old, new), *_sinks(old, new)]))
+    if new.is_view:
+        reasons += list_change("partition columns", old.partition_columns, new.partition_columns, ordered=True)
+        reasons += ["It became private." if new.private else "It became public."] if old.private != new.private else []
+        reasons += ["Its next run computes all its rows again."] if reasons else []
     if reasons and any(flow.kind == "snapshot" for flow in new.flows):
         reasons.append("Its next snapshot is read the new way, and so changes or deletes stored rows that now differ.")
     return reasons
@@ -71,8 +86,8 @@ def _flows(old: Table, new: Table) -> Iterator[str]:
             yield from [f"{label(before)} was removed. Its rows stay."] if before else []
             continue
         yield from _reading(before.source, after.source)
-        yield from _columns(before, after)
-        if set(map(canonical, before.where)) != set(map(canonical, after.where)):
+        yield from _query(before, after) if before.query or after.query else _columns(before, after)
+        if not (before.query or after.query) and set(map(canonical, before.where)) != set(map(canonical, after.where)):
             yield f"Its filter changed from {_shown(before.where)} to {_shown(after.where)}."
         yield from _hook(before.transform, after.transform)
         yield from _hook(before.source.reader, after.source.reader)
@@ -80,6 +95,18 @@ def _flows(old: Table, new: Table) -> Iterator[str]:
             yield f"{label(after)} has another `once` or `spark_conf`."
         if before.cdc and after.cdc:
             yield from edits(_cdc_options(before.cdc), _cdc_options(after.cdc), lambda name: f"The CDC setting {name}")
+
+
+def _query(old: Flow, new: Flow) -> Iterator[str]:
+    if not (old.query and new.query):
+        yield f"{label(new)} is now defined {'by a query' if new.query else 'by a row of an onboarding file'}."
+    elif old.query.version != new.query.version:
+        yield f"The query of the flow {new.name} changed." if new.name else "Its query changed."
+    else:
+        for before, after in zip(old.query.reads, new.query.reads, strict=True):
+            if before and after and not (after.table or is_same_source(before, after)):
+                yield f"It now reads {shown_source(after)}."
+            yield from _reading(before, after) if before and after else ()
 
 
 def _hook(old: Hook | None, new: Hook | None) -> Iterator[str]:
@@ -163,6 +190,10 @@ def _rows(old: Table, new: Table) -> Iterator[str]:
         yield f"ANSI mode was turned {'on' if new.session.ansi else 'off'}."
     if old.session.timezone != new.session.timezone:
         yield f"The time zone changed from {old.session.timezone} to {new.session.timezone}."
+    if old.columns != new.columns:
+        yield "Its column list changed."
+    was, now = ({column.name: column for column in table.audit} for table in (old, new))
+    yield from edits(was, now, lambda name: f"The audit column {name}")
     filters = [table.predicate and canonical(table.predicate) for table in (old, new)]
     if filters[0] != filters[1]:
         yield "Its row filter changed."

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sdp_dagster.onboarding import lineage
+from sdp_dagster.onboarding.column_types import MORE
 from sdp_dagster.onboarding.paths import is_remote
+from sdp_dagster.onboarding.query_lineage import named_expressions
 from sdp_dagster.onboarding.sql import canonical
 from sdp_runtime.spec import Flow, Source, Table
 
@@ -64,9 +66,11 @@ def _named_folders(path: str) -> list[str]:
 
 def expressions(flow: Flow) -> dict[str, str]:
     """A select by column name, since a table's columns keep their order."""
+    if flow.query:
+        return {name: canonical(text, True) for name, text in named_expressions(flow.query).items()}
     found = {}
     for step in lineage.select_steps(flow, {}):
-        name = ", ".join(column.name.lower() for column in step.gives if column != lineage.MORE)
+        name = ", ".join(column.name.lower() for column in step.gives if column != MORE)
         found[name or canonical(step.text, True).partition("\n")[0]] = canonical(step.text, True)
     return found
 

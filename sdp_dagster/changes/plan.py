@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from sdp_dagster.changes.forward import forward_changes, metadata_changes
 from sdp_dagster.changes.resets import reset_reasons
-from sdp_dagster.onboarding.lineage import Known
+from sdp_dagster.onboarding.column_types import Known
 from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Mode, StoragePath, Table, kafka
@@ -72,7 +72,7 @@ class Dependants:
         return self.of(child for child in self._children.get(name, ()) if name in self._tables[child].upstream)
 
     def of(self, names: Iterable[str], resetting: bool = False) -> list[str]:
-        """With the named tables themselves, parents first. A table of snapshots outlives its source's reset."""
+        """With the named tables, parents first. A view or a table of snapshots outlives its source's reset."""
         found, pending = set(), list(names)
         while pending:
             if (name := pending.pop()) not in found:
@@ -114,7 +114,14 @@ def as_deployed(old: Dataset, new: Dataset) -> tuple[Table, Table]:
             return replace(endpoint, path=path, table=named(endpoint.table))
 
         table = dataset.table
-        flows = tuple(replace(flow, source=moved(flow.source)) for flow in table.flows)
+        flows = tuple(
+            replace(
+                f,
+                source=moved(f.source),
+                query=f.query and replace(f.query, reads=tuple(s and moved(s) for s in f.query.reads)),
+            )
+            for f in table.flows
+        )
         return replace(
             table, flows=flows, sinks=tuple(map(moved, table.sinks)), quarantine_of=named(table.quarantine_of)
         )

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
 from sdp_dagster.onboarding import lineage
+from sdp_dagster.onboarding.column_types import MORE, Columns, Known
 from sdp_dagster.onboarding.ddl import canonical_type, struct_fields
-from sdp_dagster.onboarding.lineage import Columns, Known
 from sdp_dagster.onboarding.sql import canonical
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Cdc, Flow, Table
@@ -14,6 +14,14 @@ from sdp_runtime.spec import Cdc, Flow, Table
 
 def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) -> list[str]:
     """The two `Known` hold the columns of the tables that each version reads."""
+    if old.is_view != new.is_view:
+        kind = "a materialized view" if new.is_view else "a streaming table"
+        return [f"It became {kind}. On Databricks, drop the old table first."]
+    if old.private != new.private and not new.is_view:
+        return [f"It became {'private' if new.private else 'public'}, which on Databricks is another table."]
+    if new.is_view:
+        # It keeps nothing that its query could not give again.
+        return []
     return list(
         dict.fromkeys([*_layout(old, new, old_known), *_sources(old, new), *_types(old, new, old_known, new_known)])
     )
@@ -33,6 +41,8 @@ def _layout(old: Table, new: Table, old_known: Known) -> Iterator[str]:
             yield f"Its SCD type changed from {old.cdc.scd_type} to {new.cdc.scd_type}."
         elif new.cdc.scd_type == 2:
             yield from _tracking(old.cdc, new.cdc, lineage.table_columns(old, old_known))
+            if old.audit and not new.audit and not new.cdc.track_history_column_list:
+                yield "Without the conventions, the audit columns that it has stored would start versions."
 
 
 def _tracking(old: Cdc, new: Cdc, had: Columns) -> Iterator[str]:
@@ -40,7 +50,7 @@ def _tracking(old: Cdc, new: Cdc, had: Columns) -> Iterator[str]:
     for what, setting in (("tracked", "track_history_column_list"), ("untracked", "track_history_except_column_list")):
         before, after = getattr(old, setting), getattr(new, setting)
         if before or what == "untracked":
-            after = [name for name in after if name.lower() in had or lineage.MORE.name in had]
+            after = [name for name in after if name.lower() in had or MORE.name in had]
         yield from list_change(f"{what} columns", before, after)
 
 
@@ -49,6 +59,8 @@ def _identity(old: Table, new: Table, cdc: Cdc) -> Iterator[str]:
     listed = {name.lower() for name in (*old.cdc.keys, *old.cdc.sequence_by)} if old.cdc else set()
     for before, after in matched(old, new):
         was, now = expressions(before), expressions(after)
+        if bool(before.query) != bool(after.query):
+            continue
         for what, names in (("key", cdc.keys), ("sequence", cdc.sequence_by)):
             for name in (name.lower().split(".")[0] for name in names if name.lower() in listed):
                 copy = canonical(identifier(name), True)

@@ -23,6 +23,12 @@ class Mode(Enum):
 class Layer(Enum):
     bronze = "bronze"
     silver = "silver"
+    gold = "gold"
+
+
+class SpecLayer(Enum):
+    bronze = "bronze"
+    silver = "silver"
 
 
 def project_option(flag: str, help: str, metavar: str | None = None) -> Any:
@@ -42,7 +48,7 @@ Warehouse = Annotated[
     str | None, project_option("--warehouse", "The folder of the Delta tables, or its s3a:// URL.", "DIR")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
-LayerOnly = Annotated[Layer | None, typer.Option("--layer", help="Only this layer's table.")]
+LayerOnly = Annotated[SpecLayer | None, typer.Option("--layer", help="Only this layer's table.")]
 Database = Annotated[str | None, typer.Option(help="[catalog.]schema of the DataflowSpec tables.", metavar="NAME")]
 SqlWarehouse = Annotated[str | None, typer.Option(help="The SQL warehouse of a Databricks target.", metavar="ID")]
 

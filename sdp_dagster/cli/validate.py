@@ -29,7 +29,7 @@ def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: b
         if registry.valid:
             grid = output.table("table", "layer", "group", "checks", "reads", numbers=["checks"])
             for table in tables:
-                reads = (source_name(flow.source) for flow in table.flows)
+                reads = dict.fromkeys(map(source_name, table.sources))
                 layer = f"{table.layer} quarantine" if table.quarantine_of else table.layer
                 grid.add_row(table.name, layer, table.group, str(len(table.checks)), ", ".join(reads))
             output.print_table(out, grid)

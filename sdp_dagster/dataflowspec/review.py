@@ -22,7 +22,10 @@ _SETTINGS = {
 
 def review(registry: Registry, layers: Collection[str]) -> tuple[Diagnostic, ...]:
     found = Diagnostics()
-    for table in (table for table in registry.tables.values() if table.layer in layers):
+    for table in (table for table in registry.tables.values() if table.is_sql):
+        message = f"The DataflowSpec tables have no place for {table.name}, which SQL defines."
+        found.warning("sdp-meta-differs", table.origin, message, "Run its file in a pipeline of its own.")
+    for table in (table for table in registry.tables.values() if table.layer in layers and not table.is_sql):
         _refuse_credentials(table, found)
         for difference in _differences(table):
             message = f"SDP-META would not build {table.name} as sdp-dagster does: {difference}."
@@ -37,6 +40,8 @@ def _refuse_credentials(table: Table, found: Diagnostics) -> None:
 
 
 def _differences(table: Table) -> Iterator[str]:
+    if table.audit:
+        yield "it adds no audit columns"
     if table.predicate:
         yield "it hands a row filter to Lakeflow as an access policy, and filters no input with it"
     if table.quarantine_of:

@@ -14,7 +14,11 @@ from sdp_runtime.spec.codec import encode
 
 def spec_rows(registry: Registry, layer: str) -> list[Row]:
     """Without the version, dates and authors, which the statement that stores them adds."""
-    tables = (table for table in registry.tables.values() if table.layer == layer and not table.quarantine_of)
+    tables = (
+        table
+        for table in registry.tables.values()
+        if table.layer == layer and not (table.quarantine_of or table.is_sql)
+    )
     return [_RowBuilder(registry, table).row() for table in sorted(tables, key=lambda table: table.origin)]
 
 

@@ -30,7 +30,11 @@ def as_flag(text: str) -> bool | None:
 class Block:
     """A field is asked for by name, in which `{env}` stands for the environment."""
 
-    def __init__(self, node: Node, scope: Scope, subject: str = "", side_file: bool = False) -> None:
+    def __init__(
+        self, node: Node, scope: Scope, subject: str = "", side_file: bool = False, filled: bool = False
+    ) -> None:
+        """`filled` says that its variables have been filled in already."""
+        self._filled = filled
         self.scope = scope
         self.subject = subject[:200]
         self._env = scope.project.env
@@ -237,7 +241,7 @@ class Block:
 
     def _child(self, name: str, node: Node) -> "Block | None":
         if isinstance(node.value, dict):
-            return Block(node, self.scope, self.subject, self._side_file)
+            return Block(node, self.scope, self.subject, self._side_file, self._filled)
         self._wrong(name, node.at, "a map")
         return None
 
@@ -246,7 +250,7 @@ class Block:
             if node.value is not None:
                 self._wrong(name, node.at, f"text, not a {'list' if isinstance(node.value, list) else 'map'}")
             return None
-        text, unfilled = fill(node.value, self.scope.project.variables, node.at)
+        text, unfilled = (node.value, []) if self._filled else fill(node.value, self.scope.project.variables, node.at)
         usable = True
         for match in unfilled:
             # Braces in a comment, or in a side file's SQL, may be meant as they stand.

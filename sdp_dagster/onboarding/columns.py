@@ -1,15 +1,16 @@
 """Reports column names that cannot exist."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
 from sdp_dagster.onboarding import lineage, sql
+from sdp_dagster.onboarding.column_types import MORE, Column, Columns, keyed
 from sdp_dagster.onboarding.ddl import struct_fields
 from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.onboarding.fields import CDC_COLUMN_LISTS
 from sdp_dagster.onboarding.limits import spend
-from sdp_dagster.onboarding.lineage import MORE, Column, Columns
 from sdp_dagster.onboarding.rows import Declared
 from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table, kafka
 
@@ -27,8 +28,11 @@ class ColumnChecker:
         table = declared.table
         views = []
         for flow in table.flows if declared.whole and not table.quarantine_of else ():
-            view = self._view(declared, flow, lineage.source_columns(flow.source, self.tables))
-            view = self._inputs[id(flow)] = lineage.keyed([MORE]) if flow.transform else view
+            if flow.query:
+                view = self._query_view(declared, flow)
+            else:
+                view = self._view(declared, flow, lineage.source_columns(flow.source, self.tables))
+            view = self._inputs[id(flow)] = keyed([MORE]) if flow.transform else view
             for sink in table.sinks if flow.is_input else ():
                 self._check_sink(declared, replace(flow, select=sink.select, where=sink.where), sink, view)
             if table.predicate:
@@ -46,7 +50,7 @@ class ColumnChecker:
                 self._check_cdc(declared, flow.cdc, view)
                 views.append((flow, lineage.written_columns(table, flow, view)))
         self._compare_flows(views)
-        known = self._table_columns(table) if declared.whole else lineage.keyed([MORE])
+        known = self._table_columns(table) if declared.whole else keyed([MORE])
         self.tables[table.name] = known
         self._require(
             known,
@@ -96,6 +100,30 @@ class ColumnChecker:
             self._require(visible, sql.columns_used(text), own_place or declared.at(text), what)
         return view
 
+    def _query_view(self, declared: Declared, flow: Flow) -> Columns:
+        table, found = declared.table, lineage.query_answer(flow, self.tables)
+        what, audit = f"The query of {table.name}", {column.name for column in table.audit}
+        spend("columns", len(found.columns), flow.origin)
+        for name, visible in found.strangers:
+            self._require(visible, [(name,)], declared.places.get(f"`{name.lower()}`", flow.origin), what)
+        for name, count in Counter(column.name.lower() for column in found.columns if column != MORE).items():
+            if count > 1 and name not in audit:
+                message = f"{what} gives the column {quoted(name)} twice."
+                self._diagnostics.error("duplicate-name", flow.origin, message, "Rename one, or leave it out.")
+        view, listed = keyed(found.columns), keyed(Column(field.name) for field in table.columns)
+        stray = [column.name for key, column in view.items() if key not in {*listed, *audit, MORE.name}]
+        if listed and stray and not flow.cdc:
+            message = f"{what} gives {', '.join(stray)}, which its column list lacks."
+            self._diagnostics.error("unknown-column", flow.origin, message, "List them, or leave them out.")
+        elif listed and len(table.flows) == 1:
+            self._require(
+                view,
+                [(c.name,) for key, c in listed.items() if key not in audit],
+                flow.origin,
+                f"The column list of {table.name}",
+            )
+        return lineage.as_declared(table, flow, view)
+
     def _compare_flows(self, views: list[tuple[Flow, Columns]]) -> None:
         every = {key: column.name for _, view in views for key, column in view.items() if column != MORE}
         for flow, view in views:
@@ -123,6 +151,9 @@ class ColumnChecker:
         for name in ("apply_as_deletes", "apply_as_truncates", "where"):
             uses[name] = sql.columns_used(getattr(cdc, name) or "true")
         for name, columns in uses.items():
+            # The audit columns come after the rules, and before the merge.
+            audit = {column.name for column in declared.table.audit if "_list" in name}
+            columns = [column for column in columns if not (isinstance(column, str) and column.lower() in audit)]
             self._require(view, columns, declared.at(name), f'"{name}" of {declared.table.name}')
 
     def _require(self, known: Columns, names: Iterable[str | tuple[str, ...]], at: Location, what: str) -> None:
@@ -147,5 +178,5 @@ class ColumnChecker:
     def _struct(self, kind: str) -> Columns:
         if kind not in self._members:
             spend("tokens", len(kind) // 8)
-            self._members[kind] = lineage.keyed(Column(f.name, f.type) for f in struct_fields(kind))
+            self._members[kind] = keyed(Column(f.name, f.type) for f in struct_fields(kind))
         return self._members[kind]

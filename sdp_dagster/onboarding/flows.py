@@ -26,16 +26,16 @@ def read_flows(row: Block, layer: str, own: Flow | None) -> tuple[Flow, ...]:
     flows = [own] if own else []
     if block := row.block(single):
         fields.check_keys(block, fields.CDC)
-        cdc, name, once = _cdc(block), block.text("flow_name"), block.flag("once")
+        cdc, name, once = read_cdc(block), block.text("flow_name"), block.flag("once")
         flows = [replace(flow, kind="cdc", cdc=cdc, name=name, once=once) for flow in flows]
     elif block := row.block(snapshot):
         fields.check_keys(block, fields.SNAPSHOT)
-        cdc = _cdc(block, sequenced=False)
+        cdc = read_cdc(block, sequenced=False)
         flows = [replace(flow, kind="snapshot", cdc=cdc, origin=block.origin) for flow in flows]
     elif block := row.block(several):
         fields.check_keys(block, fields.CDC_FLOWS)
         block.require("flows")
-        cdc = _cdc(block)
+        cdc = read_cdc(block)
         named = (_named_flow(item, fields.CDC_FLOW) for item in block.blocks("flows"))
         flows = [replace(flow, kind="cdc", cdc=cdc) for flow in named if flow]
     transform = row.scope.hooks.find(row.text("data_flow_group") or "", f"{layer}_custom_transform_func")
@@ -84,7 +84,7 @@ def _named_flow(block: Block, known: fields.Fields) -> Flow | None:
     )
 
 
-def _cdc(block: Block, sequenced: bool = True) -> Cdc:
+def read_cdc(block: Block, sequenced: bool = True) -> Cdc:
     block.require("scd_type")
     for name in ("keys", "sequence_by") if sequenced else ("keys",):
         if block.require(name) and not block.columns(name):

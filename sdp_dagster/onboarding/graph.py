@@ -44,12 +44,13 @@ def parents_first(declared: Iterable[Declared], diagnostics: Diagnostics) -> lis
 def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None:
     namesakes = defaultdict(list)
     by_schema = defaultdict(set)
+    by_last = defaultdict(list)
     for name in tables:
+        by_last[name.rpartition(".")[2]].append(name)
         by_schema[name.rpartition(".")[0]].add(name.rpartition(".")[2])
         namesakes[name.count("."), *name.split(".")[-2:]].append(name)
     for table in (t for t in tables.values() if not t.quarantine_of):
-        for flow in table.flows:
-            source = flow.source
+        for flow, source in ((f, s) for f in table.flows for s in f.sources):
             if source.table is None or source.reader:
                 continue
             parent = tables.get(source.table)
@@ -57,16 +58,26 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
                 schema, _, last = source.table.rpartition(".")
                 others = (name for name in by_schema[schema] if f"{schema}.{name}" != table.name)
                 near = None if source.path else closest(last, others, 0.85)
-                if near:
-                    message = f"{table.name} reads {source.table}, which no row defines."
-                    fix = f"Did you mean {schema}.{near}? If it is an outside table, give its path."
+                nobody = "no statement or row" if flow.query else "no row"
+                message = f"{table.name} reads {source.table}, which {nobody} defines."
+                # A query takes the catalog and schema that its names lack from its file.
+                elsewhere = by_last[last] if flow.query else ()
+                if meant := f"{schema}.{near}" if near else next((n for n in elsewhere if n != table.name), None):
+                    fix = f"Did you mean {meant}?" + (
+                        "" if flow.query else " If it is an outside table, give its path."
+                    )
                     diagnostics.warning("outside-source", source.origin, message, fix)
+                    if flow.query:
+                        continue
                 # The same name with a catalog, or without.
                 for name in namesakes[3 - source.table.count("."), *source.table.split(".")[-2:]][:10]:
                     message = f"{table.name} reads {source.table}, which no row defines. There is a {name}."
                     diagnostics.warning("outside-source", source.origin, message, "Name both with the same catalog.")
-            elif flow.kind == "snapshot":
+            elif flow.kind == "snapshot" or source is not flow.source:
                 continue
+            elif parent.is_view:
+                message = f"{table.name} streams from the materialized view {parent.name}, whose rows are replaced."
+                diagnostics.error("stream-from-cdc", source.origin, message, "Read it in a materialized view.")
             elif parent.cdc and not source.flag("readChangeFeed"):
                 skips = source.flag("skipChangeCommits") or source.flag("ignoreChanges")
                 outcome = "misses or repeats its changes" if skips else "fails at its first update or delete"
@@ -83,6 +94,18 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
             ):
                 message = f"{table.name} reads the change feed of {parent.name}, which has none."
                 fix = f"Set the property `delta.enableChangeDataFeed` of {parent.name} to true."
+                diagnostics.error("conflicting-settings", source.origin, message, fix)
+
+
+def check_private(tables: Mapping[str, Table], project: Project, diagnostics: Diagnostics) -> None:
+    """On both backends, so that a project which runs on one runs on the other."""
+    private = {name: table for name, table in tables.items() if table.private}
+    for table in tables.values() if private else ():
+        for source in (source for source in table.sources if source.table in private):
+            parent = private[source.table or ""]
+            if parent.group != table.group or (parent.layer != table.layer and project.mode(table.group) == "split"):
+                message = f"{table.name} reads the private {parent.name}, which only its own pipeline can see."
+                fix = "Give both one group, and one layer or `pipeline_mode: combined`. Or remove PRIVATE."
                 diagnostics.error("conflicting-settings", source.origin, message, fix)
 
 

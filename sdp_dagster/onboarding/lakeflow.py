@@ -98,10 +98,10 @@ def _levels(
         yield ("groups", group, "pipeline"), settings
         if own := getattr(settings, layer or "", None):
             yield ("groups", group, "pipeline", str(layer)), own
-        if layer is None and (settings.bronze or settings.silver):
-            at = project.settings_file.at("groups", group, "pipeline", "bronze" if settings.bronze else "silver")
+        if layer is None and settings.layers:
+            at = project.settings_file.at("groups", group, "pipeline", settings.layers[0])
             message = f"The group {group} is one combined pipeline, so settings per layer have no effect."
             diagnostics.warning("no-effect", at, message, "Move them up one level.")
-    if layer is None and (project.target.pipeline.bronze or project.target.pipeline.silver):
+    if layer is None and project.target.pipeline.layers:
         message = "The target's settings per layer do not apply to combined pipelines."
         diagnostics.note("no-effect", project.target_at("pipeline"), message, "Set them per group.")

@@ -31,7 +31,7 @@ def check_lakeflow(project: Project, pipelines: Sequence[LakeflowPipeline], diag
                 diagnostics.note("no-effect", table.origin, message)
             for flow in table.flows:
                 _check_flow(table, flow, diagnostics)
-            for endpoint in (*(flow.source for flow in table.flows), *table.sinks):
+            for endpoint in (*table.sources, *table.sinks):
                 _check_paths(endpoint, diagnostics)
 
 
@@ -101,7 +101,9 @@ def _claims(dataset: Dataset, diagnostics: Diagnostics) -> Iterator[tuple[Locati
             diagnostics.error("bad-name", flow.origin, message, "Rename it.")
         claims = [("flow", f"{dataset.name.rpartition('.')[0]}.{name}" if name else dataset.name)]
         claims += [("flow", name)] if name else []
-        claims += [] if dataset.table.quarantine_of else [("view", dataset.view_name(flow))]
+        claims += [] if dataset.table.quarantine_of else [("view", view) for view in dataset.view_names(flow)]
         yield flow.origin, claims
+    if dataset.table.private:
+        yield dataset.table.origin, [("view", dataset.declared_name)]
     for sink in dataset.table.sinks:
         yield sink.origin, [("sink", sink.name), *(("flow", name) for name in dataset.sink_flows(sink))]

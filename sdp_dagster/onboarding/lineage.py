@@ -1,31 +1,18 @@
 """A table's columns and where each comes from, as far as DDL files and selects tell."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sdp_dagster.onboarding import sql
+from sdp_dagster.onboarding.column_types import MORE, Column, Columns, Known, keyed
 from sdp_dagster.onboarding.limits import spend
-from sdp_runtime.flows.quoting import identifier
+from sdp_dagster.onboarding.query_lineage import Answer, answer
+from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import Cdc, Flow, Source, Table, kafka
 from sdp_runtime.spec.files import FILE_METADATA, fixed_columns, partition_columns, rescue_column
+from sdp_runtime.spec.model import AUDIT_TIME
 
 _CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
-
-
-# A tuple, because a project has very many.
-class Column(NamedTuple):
-    name: str
-    # Empty where only Spark knows.
-    type: str = ""
-    # Each a source, by its table name or its path as written, and a column of it.
-    inputs: tuple[tuple[str, str], ...] = ()
-
-
-# Stands for columns that are known only at run time. A `*` in a select hands it on like any other.
-MORE = Column("*")
-# By their lower-case name.
-Columns = dict[str, Column]
-Known = Mapping[str, Columns]
 
 
 class Step(NamedTuple):
@@ -37,14 +24,22 @@ class Step(NamedTuple):
     gives: list[Column]
 
 
-def keyed(columns: Iterable[Column]) -> Columns:
-    return {column.name.lower(): column for column in columns}
-
-
 def source_name(source: Source) -> str:
     if source.format in kafka.FORMATS:
         return f"{source.format} {kafka.topics(source)}"
     return source.table or (source.path.written if source.path else source.format)
+
+
+def shown_query(flow: Flow) -> str:
+    """Without the options of what it reads, which may hold credentials."""
+
+    def name(_: int, whole: Source | None) -> str:
+        source = whole or flow.source
+        function = "read_kafka" if source.format == "kafka" else "read_files"
+        read = source.table or f"{function}({literal(source.path.written if source.path else kafka.topics(source))})"
+        return read if whole else f"STREAM {read}"
+
+    return flow.query.text(name) if flow.query else ""
 
 
 def source_columns(source: Source, known: Known) -> Columns:
@@ -113,7 +108,14 @@ def input_columns(flow: Flow, known: Known) -> Columns:
     """What a flow has after its select and its hook."""
     if flow.transform:
         return keyed([MORE])
+    if flow.query:
+        return keyed(query_answer(flow, known).columns)
     return keyed(column for step in select_steps(flow, source_columns(flow.source, known)) for column in step.gives)
+
+
+def query_answer(flow: Flow, known: Known) -> Answer:
+    assert flow.query is not None
+    return answer(flow.query, [(source_name(source), source_columns(source, known)) for source in flow.sources])
 
 
 def flow_columns(table: Table, flow: Flow, known: Known) -> Columns:
@@ -124,8 +126,25 @@ def written_columns(table: Table, flow: Flow, view: Columns) -> Columns:
     """What a flow with these input columns writes to the table."""
     if table.quarantine_of:
         moves = any(rule.action == "quarantine" for rule in table.expectations)
-        return view | keyed([Column("_errors", "array<struct<name: string, expression: string>>")] if moves else [])
-    return _merged(flow.cdc, view) if flow.cdc else view
+        errors = [Column("_errors", "array<struct<name: string, expression: string>>")] if moves else []
+        return _with_audit(table, view | keyed(errors))
+    view = _with_audit(table, as_declared(table, flow, view))
+    return _merged(table.merging(flow.cdc), view) if flow.cdc else view
+
+
+def as_declared(table: Table, flow: Flow, view: Columns) -> Columns:
+    if not table.columns:
+        return view
+    listed = keyed(Column(c.name, c.type, view.get(c.name.lower(), MORE).inputs) for c in table.columns)
+    return listed | {key: column for key, column in view.items() if flow.cdc and key not in listed}
+
+
+def _with_audit(table: Table, view: Columns) -> Columns:
+    if not table.audit:
+        return view
+    made = keyed(Column(c.name, "timestamp" if c.name == AUDIT_TIME else "string") for c in table.audit)
+    kept = {c.name: view[c.name] for c in table.audit if c.name in view and not c.renewed}
+    return {key: column for key, column in view.items() if key not in made} | made | kept
 
 
 def table_columns(table: Table, known: Known) -> Columns:

@@ -233,6 +233,14 @@ _CHOICES = {
 _LOWER_FLAGS = {name.lower() for name in _FLAGS}
 _LOWER_DATABRICKS = {f"cloudfiles.{name.lower()}" for name in _DATABRICKS_OPTIONS} | {"databricks.servicecredential"}
 
+# By the name that `read_files` has for each, in lower case.
+AUTO_LOADER_OPTIONS = {
+    spelling.lower(): name
+    for name in (*_ANY_FILE, *(f"cloudFiles.{name}" for name in _DATABRICKS_OPTIONS))
+    if name.startswith("cloudFiles.")
+    for spelling in (name, name.removeprefix("cloudFiles."))
+}
+
 
 def reader_options(block: Block | None, source_format: str) -> dict[str, str]:
     """The options that have an effect, with flags and choices in one spelling."""

@@ -124,3 +124,9 @@ class LayerSettings(Model):
 class PipelineSettings(LayerSettings):
     bronze: LayerSettings | None = None
     silver: LayerSettings | None = None
+    gold: LayerSettings | None = None
+
+    @property
+    def layers(self) -> list[str]:
+        """Those with settings of their own."""
+        return [name for name in ("bronze", "silver", "gold") if getattr(self, name)]

@@ -82,7 +82,7 @@ def check_reach(
     if is_local_master(conf.get("spark.master", "local")):
         return
     for table in tables:
-        paths = [(flow.source.path, flow.source.origin) for flow in table.flows]
+        paths = [(source.path, source.origin) for source in table.sources]
         if external_writes:
             paths += [(table.path, table.origin), *((sink.path, sink.origin) for sink in table.sinks)]
         for path, at in paths:

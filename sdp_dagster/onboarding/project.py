@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted
+from sdp_dagster.onboarding.diagnostics import Diagnostics, closest, quoted, shown_file
 from sdp_dagster.onboarding.limits import spend
 from sdp_dagster.onboarding.names import dagster_name
 from sdp_dagster.onboarding.paths import PathRewriter, anchored, is_on_databricks
@@ -90,6 +90,8 @@ class Project:
         if self.backend == "spark":
             check_spark(self.spark_conf, self.warehouse, self._spark_setting_at, diagnostics)
         self.files = [path] if self.single_file else self._files()
+        # Each with the number of its entry under `sql`.
+        self.sql_files = {} if self.single_file else self._sql_files()
 
     @property
     def environments(self) -> set[str]:
@@ -182,23 +184,13 @@ class Project:
     def _files(self) -> list[Path]:
         if not self.settings_file.readable:
             return []
-        files: list[Path] = []
-        for i, pattern in enumerate(self.settings.onboarding):
-            found = _matches(self.view, self.folder, pattern)
-            if not found:
-                self._diagnostics.error(
-                    "missing-file",
-                    self.settings_file.at("onboarding", i),
-                    f"No file matches {quoted(pattern)}.",
-                    "Correct it. It starts at the folder of sdp.yml.",
-                )
-            files += found
+        files = self._listed(self.settings.onboarding, "onboarding")
         if not self.settings.onboarding:
             # Side files and data lie here too, so only the content tells.
             patterns = ("*" + "".join(f"[{c}{c.upper()}]" for c in suffix) for suffix in _SUFFIXES)
             candidates = sorted(p for pattern in patterns for p in _matches(self.view, self.folder, pattern))
             files = [p for p in candidates if _may_hold_rows(self.view, p)]
-            if not files:
+            if not files and not self.settings_file.has("sql"):
                 self._diagnostics.error(
                     "missing-file",
                     self._home,
@@ -206,6 +198,27 @@ class Project:
                     "Pass the file's path, or list the files under `onboarding` in an sdp.yml.",
                 )
         return list(dict.fromkeys(files))
+
+    def _sql_files(self) -> dict[Path, int]:
+        entries: dict[Path, int] = {}
+        for number, entry in enumerate(self.settings.sql):
+            for file in self._listed(entry.files, "sql", number, "files"):
+                if entries.setdefault(file, number) != number:
+                    at, message = (
+                        self.settings_file.at("sql", number),
+                        f"{shown_file(file)} is in an earlier entry too.",
+                    )
+                    self._diagnostics.error("duplicate-target", at, message, "List each file once.")
+        return entries
+
+    def _listed(self, patterns: list[str], *keys: str | int) -> list[Path]:
+        files: list[Path] = []
+        for i, pattern in enumerate(patterns):
+            if not (found := _matches(self.view, self.folder, pattern)):
+                at, fix = self.settings_file.at(*keys, i), "Correct it. It starts at the folder of sdp.yml."
+                self._diagnostics.error("missing-file", at, f"No file matches {quoted(pattern)}.", fix)
+            files += found
+        return files
 
 
 def _may_hold_rows(view: View, path: Path) -> bool:

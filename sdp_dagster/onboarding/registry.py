@@ -10,7 +10,10 @@ from pathlib import Path
 from sdp_dagster.onboarding import graph, last_good
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.collector import collecting_rarely
+from sdp_dagster.onboarding.column_types import Known
 from sdp_dagster.onboarding.columns import ColumnChecker
+from sdp_dagster.onboarding.convention_checks import check_conventions
+from sdp_dagster.onboarding.conventions import supplied
 from sdp_dagster.onboarding.credentials import check_credentials
 from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
 from sdp_dagster.onboarding.document import Node, read_document
@@ -18,7 +21,6 @@ from sdp_dagster.onboarding.hooks import Hooks
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline, lakeflow_pipelines
 from sdp_dagster.onboarding.lakeflow_checks import check_lakeflow
 from sdp_dagster.onboarding.limits import MAX_FLOWS, Budget, LimitError, counted
-from sdp_dagster.onboarding.lineage import Known
 from sdp_dagster.onboarding.names import check_collisions
 from sdp_dagster.onboarding.placement import check_reach
 from sdp_dagster.onboarding.project import Overrides, Project
@@ -26,6 +28,7 @@ from sdp_dagster.onboarding.rows import read_row
 from sdp_dagster.onboarding.scope import Scope
 from sdp_dagster.onboarding.settings import Backend
 from sdp_dagster.onboarding.spec_assets import check_spec_assets
+from sdp_dagster.onboarding.sqlfiles.tables import read_sql_files
 from sdp_dagster.onboarding.tolerances import Tolerances, Verdict, read_tolerances, verdict
 from sdp_dagster.onboarding.transformations import Transformations
 from sdp_dagster.onboarding.views import Recording, Unreadable, View
@@ -114,7 +117,7 @@ def read_project(path: Path, overrides: Overrides, view: View | None = None) -> 
 
 
 def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registry:
-    nodes, all_read = list[Node](), bool(project.files)
+    nodes, all_read = list[Node](), bool(project.files or project.sql_files)
     for file in project.files:
         found = _row_nodes(project.view, file, diagnostics)
         nodes += found or ()
@@ -134,12 +137,18 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
     scope = Scope(project, diagnostics, project.environments | environments, Hooks(project, diagnostics))
     rows = _rows(nodes, scope)
     transformations = Transformations(rows)
-    declared = graph.parents_first((d for row in rows for d in read_row(row, transformations)), diagnostics)
+    from_rows = [d for row in rows for d in read_row(row, transformations)]
+    declared = graph.parents_first([*from_rows, *read_sql_files(scope)], diagnostics)
+    written = declared
+    declared = supplied(declared, project.settings) if project.settings.conventions else declared
     columns = ColumnChecker(diagnostics)
     for item in declared:
         columns.check(item)
     tables = {item.table.name: item.table for item in declared}
+    if project.settings.conventions:
+        check_conventions(written, columns.tables, diagnostics)
     graph.check_sources(tables, diagnostics)
+    graph.check_private(tables, project, diagnostics)
     graph.check_sinks(tables, project, diagnostics)
     check_credentials(tables.values(), project, diagnostics)
     if project.external_writes:
@@ -158,13 +167,18 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
     whole = all_read and not project.single_file
     tolerances = read_tolerances(project, tables, whole, diagnostics)
     if whole:
-        _check_groups(project, {row.text("data_flow_group") or "" for row in rows}, diagnostics)
+        named = {row.text("data_flow_group") or "" for row in rows} | {entry.group for entry in project.settings.sql}
+        _check_groups(project, named, diagnostics)
     lakeflow = tuple(lakeflow_pipelines(project, pipelines, diagnostics)) if project.backend == "databricks" else ()
     check_lakeflow(project, lakeflow, diagnostics)
     return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow, columns.tables, tolerances)
 
 
 def _row_nodes(view: View, file: Path, diagnostics: Diagnostics) -> list[Node] | None:
+    if file.suffix.lower() == ".sql":
+        fix = "List it under `sql` in sdp.yml, with a group, and pass the project's folder."
+        diagnostics.error("bad-value", Location(str(file)), "This is a SQL file, not an onboarding file.", fix)
+        return None
     root = read_document(view, file, diagnostics)
     if root is None:
         return None
@@ -215,12 +229,16 @@ def _check_groups(project: Project, groups: set[str], diagnostics: Diagnostics) 
     named = {name: project.settings_file.at("groups", name) for name in project.settings.groups}
     named |= {name: project.target_at("pipeline_ids", name) for name in project.target.pipeline_ids}
     named |= {name: project.target_at("observe_only") for name in project.target.observe_only if name != "*"}
+    for name, group in project.settings.groups.items():
+        if group.domain and not project.settings.conventions:
+            at, message = project.settings_file.at("groups", name, "domain"), "`domain` has no effect alone."
+            diagnostics.warning("no-effect", at, message, "Set `conventions: medallion`, or remove it.")
     listed = ", ".join(sorted(groups)[:20])
     for name in sorted(named.keys() - groups):
         near = closest(name, groups)
         diagnostics.error(
             "unknown-group",
             named[name],
-            f"No row has the data_flow_group {quoted(name)}.",
+            f"No row has the data_flow_group {quoted(name)}, and no entry of `sql` that group.",
             f'Did you mean "{near}"?' if near else f"The groups are: {listed}.",
         )

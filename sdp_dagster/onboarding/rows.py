@@ -16,7 +16,7 @@ from sdp_runtime.spec import Flow, Hook, Layer, Location, Session, Source, Table
 # A silver-only row repeats these to say what it reads.
 _BRONZE_NAME = ("bronze_catalog_{env}", "bronze_database_{env}", "bronze_table")
 _MAX_GROUP = 255
-_ZORDER = "pipelines.autoOptimize.zOrderCols"
+ZORDER = "pipelines.autoOptimize.zOrderCols"
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Declared:
     places: dict[str, Location] = field(default_factory=dict)
     # False if an error hides some of its columns.
     whole: bool = True
+    # The last part of its name, in the file's letter case.
+    written: str = ""
+    # Of its queries, for the conventions: where, and what the table does.
+    loose_joins: list[tuple[Location, str]] = field(default_factory=list)
 
     def at(self, label: str) -> Location:
         return self.places.get(label, self.table.origin)
@@ -226,16 +230,21 @@ def _with_storage(row: Block, table: Table, prefix: str, partitions: str, cluste
         cluster_by_auto=row.flag(auto),
         row_filter=read_row_filter(row, row_filter),
     )
+    check_layout(row, table, partitions, cluster_by, auto)
+    places = {"partition_columns": partitions, "cluster_by": cluster_by, "row_filter": row_filter}
+    return Declared(table, {label: row.at(name) for label, name in places.items()}, written=row.text(prefix) or "")
+
+
+def check_layout(row: Block, table: Table, partitions: str, cluster_by: str, auto: str) -> None:
+    """Takes the names of those three settings."""
     clustering = cluster_by if table.cluster_by else auto if table.cluster_by_auto else None
     if clustering and table.partition_columns:
         row.exclusive(partitions, clustering)
-    if table.cluster_by and _ZORDER in table.properties:
-        message = f'"{cluster_by}" and the property {_ZORDER} exclude each other.'
+    if table.cluster_by and ZORDER in table.properties:
+        message = f'"{cluster_by}" and the property {ZORDER} exclude each other.'
         row.error("conflicting-settings", cluster_by, message, "Remove the property.")
     if len(table.cluster_by) > 4:
         row.error("bad-value", cluster_by, "Delta clusters by at most four columns.", "Name fewer.")
     if table.cluster_by_auto:
         message = "Only Databricks chooses clustering columns by itself (`cluster_by_auto`)."
         row.scope.diagnostics.note("databricks-only", row.at(auto), message)
-    places = {"partition_columns": partitions, "cluster_by": cluster_by, "row_filter": row_filter}
-    return Declared(table, {label: row.at(name) for label, name in places.items()})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdp_dagster.onboarding import sql
 from sdp_dagster.onboarding.block import Block
-from sdp_dagster.onboarding.diagnostics import Severity, quoted, shown
+from sdp_dagster.onboarding.diagnostics import Diagnostics, Severity, quoted, shown
 from sdp_dagster.onboarding.document import read_document
 from sdp_dagster.onboarding.fields import Fields, check_keys
 from sdp_dagster.onboarding.limits import spend
@@ -52,7 +52,7 @@ def read_rules(row: Block, layer: str) -> tuple[Expectation, ...]:
         message = f'"{row.key(original)}" and "{row.key(rules_path)}" both have quarantine rules, of opposite meaning.'
         row.error("conflicting-settings", rules_path, message, "Keep those of the lakeflow engine.")
     _warn_about_copies(row, layer, rules)
-    return _with_unique_checks(row, [*rules, *moving])
+    return with_unique_checks(row.scope.diagnostics, [*rules, *moving])
 
 
 def _rules_in(row: Block, field: str, flat: bool) -> list[Expectation]:
@@ -130,7 +130,7 @@ def _warn_about_copies(row: Block, layer: str, rules: list[Expectation]) -> None
         row.warning("quarantine-form", f"{layer}_append_flows", message, f"To cover them, {engine}.")
 
 
-def _with_unique_checks(row: Block, rules: list[Expectation]) -> tuple[Expectation, ...]:
+def with_unique_checks(diagnostics: Diagnostics, rules: list[Expectation]) -> tuple[Expectation, ...]:
     by_check: dict[str, Expectation] = {}
     for rule in rules:
         # A quarantine rule may repeat the name of the drop rule that it pairs with.
@@ -141,7 +141,7 @@ def _with_unique_checks(row: Block, rules: list[Expectation]) -> tuple[Expectati
         ):
             rule = replace(rule, check=f"{rule.check}_quarantine")
         if (other := by_check.setdefault(rule.check, rule)) is not rule:
-            row.scope.diagnostics.error(
+            diagnostics.error(
                 "duplicate-name" if other.name == rule.name else "name-collision",
                 rule.origin,
                 f"The rules {quoted(rule.name)} and {quoted(other.name)} ({shown(other.origin)}) "

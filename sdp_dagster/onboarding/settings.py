@@ -15,7 +15,7 @@ from sdp_dagster.onboarding.limits import MAX_SETTINGS
 from sdp_dagster.onboarding.pipeline_settings import PipelineSettings, without_session_settings
 from sdp_dagster.onboarding.setting_types import Listed, Lower, Model
 from sdp_dagster.onboarding.views import View
-from sdp_runtime.spec import Location, Mode
+from sdp_runtime.spec import Layer, Location, Mode
 
 Backend = Literal["spark", "databricks"]
 _CRON_WORDS = ("@hourly", "@daily", "@weekly", "@monthly")
@@ -49,7 +49,7 @@ def _all_or_some(value: Any) -> Any:
 
 
 _PipelineIds = Annotated[
-    dict[Literal["bronze", "silver", "combined"], str],
+    dict[Literal["bronze", "silver", "gold", "combined"], str],
     BeforeValidator(lambda value: {"combined": value} if isinstance(value, str) else value),
 ]
 
@@ -120,6 +120,7 @@ class Scheduled(Model):
 class Layers(Model):
     bronze: Scheduled = Scheduled()
     silver: Scheduled = Scheduled()
+    gold: Scheduled = Scheduled()
 
 
 class GroupHooks(Model):
@@ -135,6 +136,7 @@ class ProjectHooks(GroupHooks):
 
 class Group(Scheduled):
     hooks: GroupHooks = GroupHooks()
+    domain: str | None = None
     freshness: Freshness | None = None
     pipeline_mode: Annotated[Mode | None, Lower] = None
     owners: Annotated[list[Annotated[str, AfterValidator(_owner)]], Listed] = []
@@ -153,8 +155,19 @@ class DataflowSpec(Model):
     author: str = "sdp-dagster"
 
 
+class SqlFiles(Model):
+    files: Annotated[list[str], Listed, Field(min_length=1)]
+    group: str = Field(min_length=1, max_length=255)
+    # For names that lack them.
+    catalog: str | None = None
+    schema_: str | None = Field(default=None, alias="schema")
+    layer: Annotated[Layer | None, Lower] = None
+
+
 class Settings(Model):
     onboarding: Annotated[list[str], Listed] = []
+    sql: Annotated[list[SqlFiles], Listed] = []
+    conventions: Annotated[Literal["medallion"] | None, Lower] = None
     default_target: str | None = None
     variables: dict[str, str] = {}
     sdp_meta_schema: str | None = None
@@ -191,6 +204,10 @@ class SettingsFile:
                 node = node.value[key]
         return node.at
 
+    def has(self, key: str) -> bool:
+        """Also if its value is not valid."""
+        return isinstance(self._root.value, dict) and bool(key in self._root.value and self._root.value[key].value)
+
     def _validated(self) -> Settings:
         data = _without_nulls(self._root.plain() or {})
         if not isinstance(data, dict):
@@ -212,14 +229,15 @@ class SettingsFile:
     def _report(self, keys: tuple[str | int, ...], kind: str, message: str) -> None:
         name = quoted(".".join(str(key) for key in keys if key != "[key]"))
         if kind == "extra_forbidden":
-            model = _model_at(keys[:-1])
-            near = closest(str(keys[-1]), model.model_fields)
-            fix = f'Rename it to "{near}".' if near else f"The settings here are: {', '.join(model.model_fields)}."
+            known = [field.alias or name for name, field in _model_at(keys[:-1]).model_fields.items()]
+            near = closest(str(keys[-1]), known)
+            fix = f'Rename it to "{near}".' if near else f"The settings here are: {', '.join(known)}."
             self._diagnostics.error("unknown-field", self.at(*keys), f"{name} is not a setting.", fix)
         else:
             cause = "it should be a map" if kind == "model_type" else message.removeprefix("Value error, ")
             cause = "it is missing" if kind == "missing" else cause.replace("Input should", "it should")
-            self._diagnostics.error("bad-value", self.at(*keys), f"{name} is not valid: {cause}.", "Correct it.")
+            fix = "Write `files` and `group` for each entry." if keys[0] == "sql" and len(keys) == 2 else "Correct it."
+            self._diagnostics.error("bad-value", self.at(*keys), f"{name} is not valid: {cause}.", fix)
 
 
 def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:

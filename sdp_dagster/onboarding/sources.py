@@ -33,7 +33,7 @@ def read_source(
         return None
     source, options = Source(kind, origin=owner.at("source_format")), owner.block(options_field)
     if kind == "cloudFiles":
-        return _files(replace(source, options=reader_options(options, kind)), details, owner, options_field)
+        return file_source(replace(source, options=reader_options(options, kind)), details, owner, options_field)
     if kind == "delta":
         return _delta(replace(source, options=reader_options(options, kind)), details)
     if kind == "snapshot":
@@ -48,14 +48,15 @@ def source_table(details: Block) -> str | None:
     return details.table_name(catalog, "source_database", "source_table")
 
 
-def _files(source: Source, details: Block, owner: Block, options_field: str) -> Source:
+def file_source(source: Source, details: Block, owner: Block, options_field: str) -> Source:
+    """Takes a source with its options, and perhaps its schema."""
     fields.check_keys(details, fields.FILE_SOURCE)
     details.require("source_path_{env}")
     source = replace(
         source,
         path=details.path("source_path_{env}"),
         data_format=source.option("cloudFiles.format"),
-        schema=_schema(details),
+        schema=source.schema or _schema(details),
         metadata=_metadata(details.block("source_metadata")),
     )
     spend("references", len(source.schema.fields) // 10 if source.schema else 0, source.origin)

@@ -14,7 +14,7 @@ from sdp_dagster.onboarding.limits import current, spend
 from sdp_runtime.spec import Location
 
 # Functions that Spark lets one call without parentheses.
-_BARE_FUNCTIONS = {"current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"}
+BARE_FUNCTIONS = {"current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"}
 
 
 MAX_LENGTH = 100_000
@@ -148,13 +148,13 @@ def _is_special(word: str) -> bool:
     """Whether a word that stands alone may be more than a column's name."""
     upper = word.upper()
     is_keyword = upper in DIALECT.tokenizer_class.KEYWORDS or upper in DIALECT.parser_class.NO_PAREN_FUNCTION_PARSERS
-    return is_keyword or word.lower() in _BARE_FUNCTIONS or len(word) > MAX_LENGTH
+    return is_keyword or word.lower() in BARE_FUNCTIONS or len(word) > MAX_LENGTH
 
 
 def _facts_of(tree: exp.Expr, select: bool, effort: int) -> _Facts:
     nodes = list(tree.walk(prune=lambda node: isinstance(node, exp.Query)))
-    paths = (tuple(part.name for part in n.parts) for n in nodes if isinstance(n, exp.Column) and not _is_unit(n))
-    local = {name.name.lower() for n in nodes if isinstance(n, exp.Lambda) for name in n.expressions} | _BARE_FUNCTIONS
+    paths = (tuple(part.name for part in n.parts) for n in nodes if isinstance(n, exp.Column) and not is_unit(n))
+    local = {name.name.lower() for n in nodes if isinstance(n, exp.Lambda) for name in n.expressions} | BARE_FUNCTIONS
     columns = tuple(dict.fromkeys(path for path in paths if path and path[0].lower() not in local))
     spans = any(isinstance(node, _SPANNING) for node in nodes)
     if select:
@@ -202,7 +202,7 @@ def columns_used(text: str, select: bool = False) -> tuple[tuple[str, ...], ...]
     return _facts(text, select).columns
 
 
-def _is_unit(column: exp.Column) -> bool:
+def is_unit(column: exp.Column) -> bool:
     """`DAY` in `timestampadd(DAY, 1, t)` can come out as a column."""
     units = ("year", "quarter", "month", "week", "day", "dayofyear", "hour", "minute", "second", "millisecond")
     return isinstance(column.parent, exp.Func) and column.name.lower() in (*units, "microsecond")

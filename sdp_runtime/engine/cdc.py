@@ -125,11 +125,14 @@ class ChangeApplier:
         # A delete has no content, so it loses a tie. Between upserts the greater content wins.
         has_content = F.col("__sdp_tied") & (F.col(_OPERATION) == "upsert")
         text, position = F.col("__sdp_content"), _position()
-        tie = Window.partitionBy(*self._keys).orderBy(position, text.desc())
+        # A replayed change differs in its audit columns alone, and the first one stays.
+        audit = [c.name for c in self._target.spec.audit if c.name not in map(str.lower, self._cdc.keys)]
+        names = narrowed(_names(history), (), audit)
+        tie = Window.partitionBy(*self._keys).orderBy(position, text.desc(), *map(column, reversed(audit)))
         rivals = Window.partitionBy(*self._keys).orderBy(position).rangeBetween(0, 0)
         conflict = F.max("__sdp_new").over(rivals) & (F.min(text).over(rivals) != F.max(text).over(rivals))
         ranked = (
-            history.withColumn("__sdp_content", F.when(has_content, F.expr(content(_names(history)))).otherwise(""))
+            history.withColumn("__sdp_content", F.when(has_content, F.expr(content(names))).otherwise(""))
             .withColumn("__sdp_wins", ~position.eqNullSafe(F.lag(position).over(tie)))
             .withColumn("__sdp_conflict", conflict)
         )

@@ -80,8 +80,8 @@ class DeltaTable:
         columns = ("id", "description", "properties", "clusteringColumns", "tableFeatures")
         return self._spark.sql(f"DESCRIBE DETAIL {self.sql_name}").select(*columns).collect()[0]
 
-    def replace(self, like: DataFrame, layout: Layout = PLAIN) -> None:
-        """Creates an empty table. One that is already there stays readable by time travel."""
+    def replace(self, like: DataFrame, layout: Layout = PLAIN, filled: bool = False) -> None:
+        """Creates a table, empty or with these rows. One that is already there stays readable by time travel."""
         properties = _properties(like.schema, layout)
         clauses = [
             layout.partition_by and f"PARTITIONED BY ({identifiers(layout.partition_by)})",
@@ -89,7 +89,7 @@ class DeltaTable:
             layout.comment and f"COMMENT {literal(layout.comment)}",
             properties and f"TBLPROPERTIES ({_pairs(properties)})",
         ]
-        with temp_view(self._empty(like.schema)) as view:
+        with temp_view(_nullable(like) if filled else self._empty(like.schema)) as view:
             self._spark.sql(
                 f"CREATE OR REPLACE TABLE {self.sql_name} USING delta "
                 f"{' '.join(str(c) for c in clauses if c)} AS SELECT * FROM {view}"
@@ -98,8 +98,7 @@ class DeltaTable:
     def create(self, rows: DataFrame, layout: Layout, txn: Txn) -> None:
         """With its first rows in one commit. Only SQL can cluster a table, and SQL takes no transaction id."""
         assert not layout.cluster_by
-        nullable = (column(f.name).cast(relaxed(f.dataType)).alias(f.name, metadata=f.metadata) for f in rows.schema)
-        writer = rows.select(*nullable).writeTo(self.sql_name).using("delta")
+        writer = _nullable(rows).writeTo(self.sql_name).using("delta")
         for pair in (
             _properties(rows.schema, layout) | ({"comment": layout.comment} if layout.comment else {})
         ).items():
@@ -166,6 +165,9 @@ class DeltaTable:
         writer = rows.write.format("delta").mode("append").option("mergeSchema", "true")
         (writer.options(txnAppId=txn.app_id, txnVersion=txn.version) if txn else writer).save(self._path)
 
+    def overwrite(self, rows: DataFrame) -> None:
+        rows.write.format("delta").mode("overwrite").option("partitionOverwriteMode", "static").save(self._path)
+
     def optimize(self) -> None:
         self._spark.sql(f"OPTIMIZE {self.sql_name}")
 
@@ -211,6 +213,12 @@ def empty_frame(spark: SparkSession, schema: StructType) -> DataFrame:
     # createDataFrame([]) would start Python workers.
     nulls = (F.lit(None).cast(relaxed(f.dataType)).alias(f.name, metadata=f.metadata) for f in schema)
     return spark.range(0).select(*nulls).limit(0)
+
+
+def _nullable(rows: DataFrame) -> DataFrame:
+    return rows.select(
+        *(column(f.name).cast(relaxed(f.dataType)).alias(f.name, metadata=f.metadata) for f in rows.schema)
+    )
 
 
 def needs_mapping(schema: StructType) -> bool:

@@ -9,6 +9,7 @@ from sdp_runtime.engine.storage import AnyPath, names_in
 
 _COMMIT = re.compile(r"\d{20}\.json")
 _YOUNG = 10
+_HOUSEKEEPING = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CLUSTER BY")
 
 
 def last_commit(table: AnyPath) -> str | None:
@@ -17,10 +18,19 @@ def last_commit(table: AnyPath) -> str | None:
     The content counts too, because a table that is dropped and built again reuses versions.
     """
     newest = max(filter(_COMMIT.fullmatch, names_in(table / "_delta_log")), default=None)
-    if newest is None:
-        return None
-    with (table / "_delta_log" / newest).open("rb") as commit:
-        return f"{newest}:{hashlib.file_digest(commit, 'sha256').hexdigest()}"
+    return newest and _identified(table, newest)
+
+
+def last_change(table: AnyPath) -> str | None:
+    """The same for the newest commit that may have changed its rows or columns."""
+    commits = sorted(filter(_COMMIT.fullmatch, names_in(table / "_delta_log")), reverse=True)
+    changes = (name for name in commits if not _operation(_actions(table, int(name[:20]))).startswith(_HOUSEKEEPING))
+    return _identified(table, next(changes, commits[-1])) if commits else None
+
+
+def _identified(table: AnyPath, name: str) -> str:
+    with (table / "_delta_log" / name).open("rb") as commit:
+        return f"{name}:{hashlib.file_digest(commit, 'sha256').hexdigest()}"
 
 
 def version_of(table: AnyPath) -> int:
@@ -80,11 +90,14 @@ def _actions(table: AnyPath, version: int) -> list[Any]:
     return [json.loads(line) for line in (table / "_delta_log" / f"{version:020}.json").read_bytes().splitlines()]
 
 
+def _operation(actions: list[Any]) -> str:
+    return next((str(action["commitInfo"].get("operation", "")) for action in actions if "commitInfo" in action), "")
+
+
 def _changes(actions: list[Any]) -> tuple[list[Any], list[Any], bool]:
-    operation = next((action["commitInfo"].get("operation", "") for action in actions if "commitInfo" in action), "")
     # Row tracking adds every file again, without a change to the data.
     added, removed = ([a[kind] for a in actions if kind in a and a[kind]["dataChange"]] for kind in ("add", "remove"))
-    return added, removed, operation.startswith(("CREATE", "REPLACE TABLE"))
+    return added, removed, _operation(actions).startswith(("CREATE", "REPLACE TABLE"))
 
 
 def _rows(file: Any) -> int:

@@ -125,6 +125,16 @@ class Output:
         self.state.delta_id, self.state.may_adopt = delta.id, False
         self._save()
 
+    def overwrite(self, rows: DataFrame) -> None:
+        """In one commit, so that a reader sees the old rows or the new. The table takes their columns."""
+        delta, applied = self.delta(rows.sparkSession), self.state.applied or self.spec
+        is_alike = self.exists and applied.partition_columns == self.spec.partition_columns
+        if is_alike and delta.read().dtypes == rows.dtypes:
+            self.align(rows.sparkSession)
+            delta.overwrite(rows)
+        else:
+            self._create(delta, rows, filled=True)
+
     @property
     def _layout(self) -> Layout:
         return Layout(self.spec.comment, _properties(self.spec), self.spec.partition_columns, self.spec.cluster_by)
@@ -168,7 +178,7 @@ class Output:
         total = self.delta(spark).count(*base)
         return TableFacts(self.state.delta_id, int(commit[:20]), total, columns, str(self.path))
 
-    def _create(self, delta: DeltaTable, like: DataFrame) -> None:
+    def _create(self, delta: DeltaTable, like: DataFrame, filled: bool = False) -> None:
         spec = self.spec
         if last_commit(self.path):
             old = delta.detail()
@@ -177,12 +187,14 @@ class Output:
             if spec.partition_columns and "clustering" in old.tableFeatures:
                 # Delta cannot turn a table that was ever clustered into a partitioned one.
                 aside = self._context.warehouse.internal / "replaced" / old.id
+                self.state.delta_id, self.state.facts, self.state.may_replace = None, None, True
+                self._save()
                 move_table(self.path, aside)
                 self._report.note(f"The clustered table that {spec.name} replaces is kept at {aside}.")
         # If the run dies before it can save the id, the next one finds this empty table.
         self.state.may_replace = True
         self._save()
-        delta.replace(like, self._layout)
+        delta.replace(like, self._layout, filled)
         self.state.delta_id = delta.id
         self.state.applied, self.state.may_replace = spec, False
         self._save()

@@ -1,5 +1,7 @@
 """Resolves tables against real schemas, and writes nothing."""
 
+from dataclasses import replace
+
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
@@ -9,6 +11,7 @@ from sdp_runtime.engine.delta import DeltaTable, empty_frame, type_clash
 from sdp_runtime.engine.delta_log import last_commit
 from sdp_runtime.engine.errors import EngineError, describe
 from sdp_runtime.engine.merge import END, START
+from sdp_runtime.engine.queries import answered, check_streaming
 from sdp_runtime.engine.schemas import extended, field_paths, find, merges, widened
 from sdp_runtime.engine.secrets import scrubbed
 from sdp_runtime.engine.snapshot import versioned
@@ -16,9 +19,9 @@ from sdp_runtime.engine.sources import reader_for
 from sdp_runtime.engine.state import StateStore, TableState, flow_key
 from sdp_runtime.engine.stateless import check_stateless
 from sdp_runtime.engine.table_run import check_edits
-from sdp_runtime.engine.writer import apply_rules, filtered
+from sdp_runtime.engine.writer import apply_rules, stored_in_quarantine
 from sdp_runtime.flows.rules import Rules
-from sdp_runtime.flows.transform import input_view, selected
+from sdp_runtime.flows.transform import input_view, selected, with_audit
 from sdp_runtime.result import NOT_VALIDATED, TableResult
 from sdp_runtime.spec import Flow, Table
 from sdp_runtime.spec.files import widens_types
@@ -53,7 +56,7 @@ class Rehearsal:
         state = TableState() if stored is None or resetting or store.refresh_request(stored) else stored
         check_edits(self._context, specs, state)
         spark = configured_session(self._context.spark(), table.session, {})
-        schemas = {spec.name: self._stored_schema(spark, spec, state) for spec in specs}
+        schemas = {s.name: None if s.is_view else self._stored_schema(spark, s, state) for s in specs}
         for flow in table.flows:
             if flow.once and flow_key(flow) in state.flows and state.flows[flow_key(flow)].done:
                 continue
@@ -78,6 +81,24 @@ class Rehearsal:
     def _source(
         self, spark: SparkSession, table: Table, flow: Flow, store: StateStore, state: TableState, report: Report
     ) -> DataFrame | None:
+        if flow.query:
+            # What is read whole has no checkpoint.
+            read = [
+                self._source(
+                    spark,
+                    table,
+                    replace(flow, source=s or flow.source, query=None),
+                    store,
+                    TableState() if s else state,
+                    report,
+                )
+                for s in flow.query.reads
+            ]
+            frames = [frame for frame in read if frame is not None]
+            if len(frames) < len(read):
+                return None
+            check_streaming(spark, table, flow, frames)
+            return answered(spark, table, flow, frames)
         source = flow.source
         if source.table in self._schemas and not source.reader:
             schema = self._schemas[source.table]
@@ -100,13 +121,18 @@ def _written(rows: DataFrame, specs: list[Table], flow: Flow, stored: T.StructTy
             error.add_note(f"The sink: {sink.name}.")
             raise
     verdicts = apply_rules(view, rules)
-    kept = rules.kept(verdicts)
+    kept = with_audit(rules.kept(verdicts), table)
     if flow.cdc and flow.kind == "snapshot":
         # The table knows the type of its versions better.
-        kept = versioned(flow.cdc, kept, 0).drop(*((START, END) if stored and flow.cdc.scd_type == 2 else ()))
+        kept = versioned(table.merging(flow.cdc), kept, 0).drop(
+            *((START, END) if stored and flow.cdc.scd_type == 2 else ())
+        )
     elif flow.cdc:
-        kept = shaped(flow.cdc, kept)[0]
-    return [kept, *([filtered(rules.quarantined(verdicts), specs[1])] if rules.quarantines and specs[1:] else [])]
+        kept = shaped(table.merging(flow.cdc), kept)[0]
+    return [
+        kept,
+        *([stored_in_quarantine(rules.quarantined(verdicts), specs[1])] if rules.quarantines and specs[1:] else []),
+    ]
 
 
 def _joined(stored: T.StructType | None, new: T.StructType, widen: bool) -> T.StructType:

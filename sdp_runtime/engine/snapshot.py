@@ -16,6 +16,7 @@ from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.flows.snapshots import Version
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec import Cdc
+from sdp_runtime.spec.model import AUDIT_TIME
 
 
 class SnapshotApplier:
@@ -55,7 +56,9 @@ class SnapshotApplier:
             for side, frame in (("old", current), ("new", filled))
         )
         same_key = reduce(and_, (F.expr(f"old.{k} <=> new.{k}") for k in map(identifier, cdc.keys)))
-        pairs = old.join(new, same_key, "full").where(f"old IS NULL OR new IS NULL OR {_differ(names)}")
+        # A later time alone is no change.
+        compared = narrowed(names, (), (AUDIT_TIME,) if self._target.spec.audit else ())
+        pairs = old.join(new, same_key, "full").where(f"old IS NULL OR new IS NULL OR {_differ(compared)}")
         if cdc.scd_type == 1:
             outcomes = [F.coalesce("new", "old").withField(PRESENT, F.col("new").isNotNull())]
         else:

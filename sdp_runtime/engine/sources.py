@@ -4,6 +4,7 @@ from sdp_runtime.engine.context import Context, Report
 from sdp_runtime.engine.delta_source import DeltaReader
 from sdp_runtime.engine.files.reader import FileReader
 from sdp_runtime.engine.kafka import KafkaReader
+from sdp_runtime.engine.queries import BatchQuery, StreamQuery
 from sdp_runtime.engine.reader import Reader
 from sdp_runtime.engine.snapshot_source import FileSnapshots, OwnSnapshots, TableSnapshots
 from sdp_runtime.engine.stream import OwnFormatReader
@@ -11,6 +12,13 @@ from sdp_runtime.spec import Flow, Table, kafka
 
 
 def reader_for(context: Context, table: Table, flow: Flow, report: Report) -> Reader:
+    if flow.is_batch_query:
+        return BatchQuery(context, table, flow, report)
+    reader = _source_reader(context, table, flow, report)
+    return StreamQuery(reader, context, table, flow, report) if flow.query else reader
+
+
+def _source_reader(context: Context, table: Table, flow: Flow, report: Report) -> Reader:
     source = flow.source
     if flow.kind == "snapshot":
         kind = OwnSnapshots if source.reader else TableSnapshots if source.table else FileSnapshots

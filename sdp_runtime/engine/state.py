@@ -42,6 +42,8 @@ class FlowState:
     batches: int | None = None
     # A `once` flow that has run.
     done: bool = False
+    # Of a materialized view: a digest of the inputs, query and rules that its rows come from.
+    computed_from: str | None = None
 
 
 @dataclass

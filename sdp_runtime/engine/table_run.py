@@ -192,7 +192,11 @@ class TableRun:
         # The last moment before a batch writes.
         self._context.cancellation.check()
         batch = f"{txn.app_id}/{txn.version}"
-        if any(count.passed or count.failed for count in counts.values()):
+        if self._table.is_view:
+            # Its counts are those of all its rows, also when it has none.
+            self._state.unreported = {batch: counts}
+            self._save()
+        elif any(count.passed or count.failed for count in counts.values()):
             self._state.unreported[batch] = counts
             self._save()
         elif self._state.unreported.pop(batch, None):
@@ -228,7 +232,7 @@ class TableRun:
 
     def _compact(self, spark: SparkSession, outputs: list[Output]) -> None:
         settled = self._state.settled_files
-        tables = {o.spec.name: (o.path, o.spec.properties) for o in outputs if o.exists}
+        tables = {o.spec.name: (o.path, o.spec.properties) for o in outputs if o.exists and not o.spec.is_view}
         for name, (path, properties) in {**tables, "cdc": (self._store.cdc_log(self._state), {})}.items():
             settled[name] = compact(spark, path, properties, settled.get(name, 0), self._report)
 

@@ -22,7 +22,7 @@ from sdp_runtime.engine.stateless import check_stateless
 from sdp_runtime.engine.storage import AnyPath
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.snapshots import Version
-from sdp_runtime.flows.transform import input_view, is_true
+from sdp_runtime.flows.transform import input_view, is_true, with_audit
 from sdp_runtime.result import RuleCount
 from sdp_runtime.spec import Flow, Table
 
@@ -50,8 +50,8 @@ def apply_rules(view: DataFrame, rules: Rules) -> DataFrame:
         raise
 
 
-def filtered(rows: DataFrame, table: Table) -> DataFrame:
-    return rows.where(table.predicate) if table.predicate else rows
+def stored_in_quarantine(rows: DataFrame, table: Table) -> DataFrame:
+    return with_audit(rows.where(table.predicate) if table.predicate else rows, table)
 
 
 class FlowWriter:
@@ -95,6 +95,9 @@ class FlowWriter:
                 outbox.keep(quarantined)
             if applier:
                 applier.apply(kept, txn)
+            elif self._flow.kind == "view":
+                self._main.overwrite(kept)
+                counts["rows_written"] = to_write
             elif to_write:
                 self._main.append(kept, txn.step("main"))
                 counts["rows_written"] = to_write
@@ -129,24 +132,26 @@ class FlowWriter:
     def _is_as_good_as_cached(self, judged: DataFrame) -> bool:
         """The file reader has cached its rows. Rules can be run on them again, if they look at no clock or dice."""
         flow, jvm = self._flow, judged.sparkSession._jvm
-        if flow.source.format != "cloudFiles" or flow.select or flow.where or flow.transform:
+        if flow.source.format != "cloudFiles" or flow.select or flow.where or flow.transform or flow.query:
             return False
         plan = judged._jdf.queryExecution().analyzed()
         clock = getattr(jvm, "org.apache.spark.sql.catalyst.trees.TreePattern").CURRENT_LIKE()
         return bool(plan.deterministic() and not plan.containsPattern(clock))
 
     def _applier(self, version: Version | None) -> Applier:
-        cdc = self._flow.cdc
+        cdc = self._flow.cdc and self._main.spec.merging(self._flow.cdc)
         if cdc and version is not None:
             return SnapshotApplier(cdc, self._main, self._report, version)
         return ChangeApplier(cdc, self._main, self._cdc_log, self._report) if cdc else None
 
     def _admit(self, judged: DataFrame, applier: Applier, counts: dict[str, int]) -> tuple[DataFrame, DataFrame | None]:
-        kept = self._rules.kept(judged)
+        kept = with_audit(self._rules.kept(judged), self._main.spec)
+        if self._flow.kind == "view":
+            return kept, None
         kept = applier.prepare(kept) if applier else self._main.admit(kept, bool(counts.get("kept")))
         if self._quarantine is None:
             return kept, None
-        quarantined = filtered(self._rules.quarantined(judged), self._quarantine.spec)
+        quarantined = stored_in_quarantine(self._rules.quarantined(judged), self._quarantine.spec)
         return kept, self._quarantine.admit(quarantined, bool(counts.get("rows_quarantined")))
 
     def _count(self, judged: DataFrame, applier: Applier) -> tuple[dict[str, int], dict[str, RuleCount]]:
@@ -175,6 +180,8 @@ class FlowWriter:
         if broken:
             if self._flow.kind == "snapshot":
                 fix = "Correct the rule or the snapshot, and run again."
+            elif self._flow.is_batch_query:
+                fix = "Correct the rule, the query or what it reads, and run again."
             elif source.table:
                 fix = f"Correct the rule, or correct the rows in {source.table} and run {FULL_REFRESH}."
             elif source.format == "cloudFiles":

@@ -12,7 +12,8 @@ def identifiers(names: Iterable[str]) -> str:
 
 
 def literal(value: str) -> str:
-    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    """Spark fills in `${name}` before it parses a statement, also inside quotes."""
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("${", "$\\{") + "'"
 
 
 def delta_path(location: str) -> str:

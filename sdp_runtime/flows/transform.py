@@ -3,6 +3,7 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import FileMetadata, Flow, Sink, Table
@@ -27,11 +28,47 @@ def selected(rows: DataFrame, step: Flow | Sink) -> DataFrame:
 
 
 def input_view(rows: DataFrame, table: Table, flow: Flow) -> DataFrame:
-    rows = selected(rows, flow)
+    """Takes the rows of its source, or of its query."""
+    rows = _as_declared(rows, table, flow) if table.columns else selected(rows, flow)
     if flow.transform is None:
         return rows
     hook = LoadedHook(flow.transform, rows.sparkSession)
     return hook.frame(hook(rows, hook_spec(table, flow)))
+
+
+def _as_declared(rows: DataFrame, table: Table, flow: Flow) -> DataFrame:
+    """In the order and types of the CREATE statement. Changes may have more columns, for their CDC settings."""
+    given = {name.lower(): name for name in rows.columns}
+    values = [
+        (column(given.pop(c.name.lower())) if c.name.lower() in given else F.lit(None)).cast(c.type).alias(c.name)
+        for c in table.columns
+        # One that the rows lack is supplied later.
+        if c.name.lower() in given or c.name.lower() not in (audit.name for audit in table.audit)
+    ]
+    stray = [name for key, name in given.items() if key not in (c.name for c in table.audit)]
+    if stray and not flow.cdc:
+        raise FlowError(
+            f"Its query gives {', '.join(stray)}, which its column list lacks.", "List them, or leave them out."
+        )
+    return rows.select(*values, *map(column, given.values()))
+
+
+def with_audit(rows: DataFrame, table: Table) -> DataFrame:
+    if not table.audit:
+        return rows
+    has, ours = {name.lower() for name in rows.columns}, [c.name for c in table.audit]
+    last = (column(c.name) if c.name in has and not c.renewed else F.expr(c.expression) for c in table.audit)
+    others = (column(name) for name in rows.columns if name.lower() not in ours)
+    return rows.select(*others, *(value.alias(name) for name, value in zip(ours, last, strict=True)))
+
+
+def without_audit_twins(rows: DataFrame, table: Table) -> DataFrame:
+    """`SELECT *` over a join has the audit columns of each side. The first side's stay."""
+    names, ours = [name.lower() for name in rows.columns], {c.name for c in table.audit}
+    twins = {at: f"__sdp_twin_{at}" for at, name in enumerate(names) if name in ours and name in names[:at]}
+    if not twins:
+        return rows
+    return rows.toDF(*(twins.get(at, name) for at, name in enumerate(rows.columns))).drop(*twins.values())
 
 
 def with_file_metadata(rows: DataFrame, metadata: FileMetadata) -> DataFrame:

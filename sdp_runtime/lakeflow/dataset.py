@@ -28,6 +28,10 @@ class Dataset:
         return self.qualified(self.table.name)
 
     @property
+    def declared_name(self) -> str:
+        return self.table.name.rpartition(".")[2] if self.table.private else self.name
+
+    @property
     def owner(self) -> str:
         return self.qualified(self.table.owner)
 
@@ -39,7 +43,7 @@ class Dataset:
     def local_names(self) -> set[str]:
         """Those of its flows and views that must be unique in the pipeline, and are not the table's own."""
         flows = self.table.flows
-        views = () if self.table.quarantine_of else map(self.view_name, flows)
+        views = () if self.table.quarantine_of else (name for flow in flows for name in self.view_names(flow))
         sinks = (name for sink in self.table.sinks for name in (sink.name, *self.sink_flows(sink)))
         return {name.lower() for name in (*map(self.flow_name, flows), *views, *sinks) if name}
 
@@ -61,6 +65,14 @@ class Dataset:
         else:
             name = f"{flow.name}_cdc_view" if flow.cdc else f"{flow.name}_view"
         return re.sub(r"\W", "_", name)
+
+    def read_views(self, flow: Flow) -> dict[int, str]:
+        """For its query's stream and files, by their place among what it reads. Whole tables it reads by name."""
+        reads = enumerate(flow.query.reads if flow.query else ())
+        return {at: f"{self.view_name(flow)}_{at}" for at, source in reads if not (source and source.table)}
+
+    def view_names(self, flow: Flow) -> list[str]:
+        return [self.view_name(flow), *self.read_views(flow).values()]
 
     def counted_on_quarantine(self, rule: Expectation) -> bool:
         """Whether the quarantine table's flows count the rule, and not the main table's."""

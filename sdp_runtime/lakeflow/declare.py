@@ -11,11 +11,12 @@ from pyspark.sql import functions as F
 
 from sdp_runtime.flows.quoting import identifier, literal, nested
 from sdp_runtime.flows.rules import Rules
-from sdp_runtime.flows.transform import input_view, selected
+from sdp_runtime.flows.transform import input_view, selected, with_audit, without_audit_twins
 from sdp_runtime.lakeflow import sources
+from sdp_runtime.lakeflow.conditions import strict
 from sdp_runtime.lakeflow.dataset import ROW_FILTER, Dataset, rule_name
 from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
-from sdp_runtime.spec import Cdc, Expectation, Flow, Sink, Table
+from sdp_runtime.spec import Cdc, Expectation, Flow, Sink, Source, Table
 from sdp_runtime.spec.files import WIDENING_PROPERTY
 from sdp_runtime.spec.kafka import connector_options
 from sdp_runtime.spec.secrets import SecretReader
@@ -44,14 +45,15 @@ _HISTORY_LISTS = ("track_history_column_list", "track_history_except_column_list
 def declare_deployment(spark: SparkSession, secret: SecretReader) -> None:
     """What a pipeline's entry file calls."""
     deployment = Deployment.loads((Path(__file__).parents[2] / FILE_NAME).read_text(encoding="utf-8"))
-    graph = _Graph(spark, secret)
+    graph = _Graph(spark, secret, {d.name: d.declared_name for d in deployment.datasets})
     # Main tables first, so that their views are the ones that count.
     for dataset in sorted(deployment.datasets, key=lambda d: d.table.quarantine_of is not None):
         graph.add(dataset)
 
 
 class _Graph:
-    def __init__(self, spark: SparkSession, secret: SecretReader) -> None:
+    def __init__(self, spark: SparkSession, secret: SecretReader, names: dict[str, str]) -> None:
+        self._names = names
         self._spark = spark
         self._secret = secret
         self._views: set[tuple[str, str]] = set()
@@ -62,7 +64,8 @@ class _Graph:
             if flow.kind != "snapshot":
                 self._view(dataset, flow)
         settings = _given(
-            name=dataset.name,
+            name=dataset.declared_name,
+            private=table.private,
             comment=table.comment,
             table_properties=({WIDENING_PROPERTY: "true"} if dataset.widens else {}) | dict(table.properties),
             partition_cols=list(table.partition_columns),
@@ -76,7 +79,9 @@ class _Graph:
             query = self._query(dataset, own)
             for decorator, rules in expectations.items():
                 query = getattr(dp, decorator)(rules)(query)
-            dp.table(**settings)(query)
+            (dp.materialized_view if table.is_view else dp.table)(
+                **settings, **_given(spark_conf=dict(own.spark_conf))
+            )(query)
         else:
             dp.create_streaming_table(**settings, **expectations)
         for flow in (flow for flow in table.flows if flow is not own):
@@ -85,18 +90,46 @@ class _Graph:
             elif table.cdc:
                 self._merge(dataset, flow)
             else:
-                options = _given(once=_is_batch(flow), spark_conf=dict(flow.spark_conf), comment=flow.comment)
-                dp.append_flow(target=dataset.name, name=dataset.flow_name(flow), **options)(self._query(dataset, flow))
+                options = _given(once=flow.once, spark_conf=dict(flow.spark_conf), comment=flow.comment)
+                dp.append_flow(target=dataset.declared_name, name=dataset.flow_name(flow), **options)(
+                    self._query(dataset, flow)
+                )
         for sink in table.sinks:
             self._sink(dataset, sink)
 
     def _view(self, dataset: Dataset, flow: Flow) -> None:
         def view() -> DataFrame:
-            return _shaped(sources.read(self._spark, self._secret, dataset, flow, _is_batch(flow)), dataset.table, flow)
+            rows = self._answered(dataset, flow) if flow.query else self._read(dataset, flow, _is_batch(flow))
+            return _shaped(rows, dataset.table, flow)
+
+        def reading(source: Source | None) -> Callable[[], DataFrame]:
+            return lambda: self._read(dataset, replace(flow, source=source or flow.source), source is not None)
 
         if (key := (dataset.owner, dataset.view_name(flow))) not in self._views:
             self._views.add(key)
+            for at, name in dataset.read_views(flow).items():
+                dp.temporary_view(name=name)(reading(flow.query.reads[at] if flow.query else None))
             dp.temporary_view(name=dataset.view_name(flow))(view)
+
+    def _read(self, dataset: Dataset, flow: Flow, batch: bool) -> DataFrame:
+        if flow.source.table and not flow.source.reader:
+            flow = replace(flow, source=replace(flow.source, table=self._named(dataset, flow.source.table)))
+        return sources.read(self._spark, self._secret, dataset, flow, batch)
+
+    def _named(self, dataset: Dataset, table: str) -> str:
+        return self._names.get(dataset.qualified(table), dataset.qualified(table))
+
+    def _answered(self, dataset: Dataset, flow: Flow) -> DataFrame:
+        """By names, from which Lakeflow learns what a table depends on."""
+        views = dataset.read_views(flow)
+
+        def name(at: int, source: Source | None) -> str:
+            if source is None:
+                return f"STREAM({identifier(views[at])})"
+            return nested(self._named(dataset, source.table)) if source.table else identifier(views[at])
+
+        assert flow.query is not None
+        return without_audit_twins(self._spark.sql(flow.query.text(name)), dataset.table)
 
     def _query(self, dataset: Dataset, flow: Flow) -> Callable[[], DataFrame]:
         table = dataset.table
@@ -105,32 +138,32 @@ class _Graph:
             reader = self._spark.read if _is_batch(flow) else self._spark.readStream
             rows = reader.table(dataset.view_name(flow))
             if not table.quarantine_of or not _moving(table.expectations):
-                return rows
+                return with_audit(rows, table)
             rules = Rules(table, flow)
-            return rules.with_errors(rules.judge(rows)) if flow.cdc else rules.quarantined(rules.judge(rows))
+            judged = rules.judge(rows)
+            return with_audit(rules.with_errors(judged) if flow.cdc else rules.quarantined(judged), table)
 
         return query
 
     def _merge(self, dataset: Dataset, flow: Flow) -> None:
-        cdc, source = flow.cdc, dataset.view_name(flow)
-        assert cdc is not None
+        assert flow.cdc is not None
+        cdc, source = dataset.table.merging(flow.cdc), dataset.view_name(flow)
         moving, predicate = _moving(dataset.table.expectations), dataset.table.predicate
-        if moving or predicate:
+        if moving or predicate or dataset.table.audit:
             # As rules of the target, they might drop a delete that the quarantine table exempts.
             def valid() -> DataFrame:
                 rules = Rules(replace(dataset.table, expectations=moving, row_filter=None), flow)
-                return rules.kept(rules.judge(self._spark.readStream.table(dataset.view_name(flow))))
+                rows = self._spark.readStream.table(dataset.view_name(flow))
+                return with_audit(rules.kept(rules.judge(rows)), dataset.table)
 
             source += "_valid"
             if predicate:
-                valid = dp.expect_all_or_drop({ROW_FILTER: " OR ".join(map(_strict, (predicate, *cdc.removals)))})(
-                    valid
-                )
+                valid = dp.expect_all_or_drop({ROW_FILTER: " OR ".join(map(strict, (predicate, *cdc.removals)))})(valid)
             dp.temporary_view(name=source)(valid)
         lists = _CDC_LISTS + (_HISTORY_LISTS if cdc.scd_type == 2 else ())
         parts = [part if part.isidentifier() else nested(part) for part in cdc.sequence_by]
         dp.create_auto_cdc_flow(
-            target=dataset.name,
+            target=dataset.declared_name,
             source=source,
             sequence_by=parts[0] if len(parts) == 1 else F.struct(*parts),
             stored_as_scd_type=cdc.scd_type,
@@ -146,11 +179,11 @@ class _Graph:
 
     def _snapshots(self, dataset: Dataset, flow: Flow) -> None:
         """Lakeflow takes no expectations here, so the rules act on each snapshot and count nothing."""
-        table, cdc = dataset.table, flow.cdc
-        assert cdc is not None
+        assert flow.cdc is not None
+        table, cdc = dataset.table, dataset.table.merging(flow.cdc)
 
         def ruled(rows: DataFrame) -> DataFrame:
-            return Rules(table, flow).enforced(_shaped(rows, table, flow))
+            return with_audit(Rules(table, flow).enforced(_shaped(rows, table, flow)), table)
 
         def following(last: Any) -> tuple[DataFrame, Any] | None:
             found = sources.next_snapshot(self._spark, self._secret, dataset, flow)(last)
@@ -158,9 +191,7 @@ class _Graph:
 
         # By name where it can be, so that Lakeflow sees the table's parent.
         if is_named := flow.source.table and not flow.source.reader:
-            dp.temporary_view(name=dataset.view_name(flow))(
-                lambda: ruled(sources.read(self._spark, self._secret, dataset, flow, batch=True))
-            )
+            dp.temporary_view(name=dataset.view_name(flow))(lambda: ruled(self._read(dataset, flow, batch=True)))
         dp.create_auto_cdc_from_snapshot_flow(
             target=dataset.name,
             source=dataset.view_name(flow) if is_named else following,
@@ -204,7 +235,7 @@ def _expectations(dataset: Dataset) -> dict[str, dict[str, str]]:
         return {}
     declared = _rule_expectations(dataset)
     if table.predicate and not table.cdc:
-        declared.setdefault("expect_all_or_drop", {})[ROW_FILTER] = _strict(table.predicate)
+        declared.setdefault("expect_all_or_drop", {})[ROW_FILTER] = strict(table.predicate)
     return declared
 
 
@@ -219,18 +250,12 @@ def _rule_expectations(dataset: Dataset) -> dict[str, dict[str, str]]:
         }
     declared: dict[str, dict[str, str]] = {}
     for rule in rules:
-        condition, predicate = _strict(rule.condition), None if dataset.table.cdc else dataset.table.predicate
+        condition, predicate = strict(rule.condition), None if dataset.table.cdc else dataset.table.predicate
         if predicate and not rule.action.startswith("quarantine"):
             # A row that the filter leaves out breaks no rule.
-            condition = f"{condition} OR NOT {_strict(predicate)}"
+            condition = f"{condition} OR NOT {strict(predicate)}"
         declared.setdefault(_DECORATORS[rule.action], {})[rule_name(rule)] = condition
     return declared
-
-
-def _strict(condition: str) -> str:
-    """Whether Lakeflow fails a NULL is not documented. The line break ends a trailing comment."""
-    end = "\n" if "--" in condition else ""
-    return f"coalesce(({condition}{end}), false)"
 
 
 def _moving(rules: Iterable[Expectation]) -> tuple[Expectation, ...]:
@@ -239,7 +264,7 @@ def _moving(rules: Iterable[Expectation]) -> tuple[Expectation, ...]:
 
 def _is_batch(flow: Flow) -> bool:
     """Lakeflow wants a batch for an append flow that runs once, and a stream for such a CDC flow."""
-    return flow.once and not flow.cdc
+    return flow.kind == "view" or (flow.once and not flow.cdc)
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

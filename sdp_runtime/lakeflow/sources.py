@@ -74,11 +74,6 @@ def _read_files(spark: SparkSession, source: Source) -> DataFrame:
         arguments["inferColumnTypes"] = str(source.flag("cloudFiles.inferColumnTypes")).lower()
     rescued = rescue_column(source)
     arguments |= {"rescuedDataColumn": rescued} if rescued else {"schemaEvolutionMode": "none"}
-    named = "".join(f", {identifier(name)} => {_text(value)}" for name, value in arguments.items())
+    named = "".join(f", {identifier(name)} => {literal(value)}" for name, value in arguments.items())
     metadata = ", _metadata" if source.metadata else ""
-    return spark.sql(f"SELECT *{metadata} FROM read_files({_text(source.path.resolved)}{named})")
-
-
-def _text(value: str) -> str:
-    """Spark fills in `${name}` before it parses a statement, also inside quotes. It joins adjacent strings."""
-    return literal(value).replace("${", "$' '{")
+    return spark.sql(f"SELECT *{metadata} FROM read_files({literal(source.path.resolved)}{named})")

@@ -2,6 +2,7 @@
 
 from sdp_runtime.spec.hashing import code_version, spec_hash
 from sdp_runtime.spec.model import (
+    AuditColumn,
     Cdc,
     Endpoint,
     Expectation,
@@ -13,6 +14,7 @@ from sdp_runtime.spec.model import (
     Location,
     Mode,
     Pipeline,
+    Query,
     RowFilter,
     Schema,
     SchemaHint,
@@ -24,6 +26,7 @@ from sdp_runtime.spec.model import (
 )
 
 __all__ = [
+    "AuditColumn",
     "Cdc",
     "Endpoint",
     "Expectation",
@@ -35,6 +38,7 @@ __all__ = [
     "Location",
     "Mode",
     "Pipeline",
+    "Query",
     "RowFilter",
     "Schema",
     "SchemaHint",

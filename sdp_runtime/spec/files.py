@@ -48,7 +48,7 @@ def widens_types(table: Table, tables: Mapping[str, Table]) -> bool:
         asked = next((v for k, v in each.properties.items() if k.lower() == WIDENING_PROPERTY.lower()), "").lower()
         if each.name in seen or asked == "false":
             continue
-        if asked == "true" or any(evolution_mode(flow.source) == WIDENING for flow in each.flows):
+        if asked == "true" or any(evolution_mode(source) == WIDENING for source in each.sources):
             return True
         seen.add(each.name)
         pending += [tables[name] for name in (each.owner, *each.upstream) if name in tables]

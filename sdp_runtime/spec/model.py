@@ -1,7 +1,7 @@
 """The spec dataclasses. Warehouses store them, so a new field needs a default."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Layer = Literal["bronze", "silver", "gold"]
@@ -11,6 +11,7 @@ Mode = Literal["split", "combined"]
 Action = Literal["warn", "drop", "fail", "quarantine", "quarantine_copy"]
 
 SOURCE_FORMATS = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
+AUDIT_TIME = "audit_timestamp"
 # Marks a field that has no say in a table's rows, and so none in its code version.
 DESCRIPTIVE = {"descriptive": True}
 
@@ -135,15 +136,36 @@ class Cdc:
 
 
 @dataclass(frozen=True, slots=True)
+class Query:
+    """A SELECT, cut where it names what it reads, so that an engine can put its own names there."""
+
+    # A digest of the text, without its comments and layout.
+    version: str
+    parts: tuple[str, ...] = field(metadata=DESCRIPTIVE)
+    # What stands after each part but the last. None is the flow's source, as a stream. The others are read whole.
+    reads: tuple[Source | None, ...] = ()
+
+    def text(self, name: Callable[[int, Source | None], str]) -> str:
+        names = [*(name(at, source) for at, source in enumerate(self.reads)), ""]
+        return "".join(part + named for part, named in zip(self.parts, names, strict=True))
+
+
+# The source of a flow whose query streams nothing.
+NO_STREAM = Source("query")
+
+
+@dataclass(frozen=True, slots=True)
 class Flow:
     # Checkpoints follow this name. None is the table's own flow.
     name: str | None
     source: Source
-    kind: Literal["append", "cdc", "snapshot"] = "append"
+    # A "view" replaces all rows: its table is a materialized view.
+    kind: Literal["append", "cdc", "snapshot", "view"] = "append"
     # The row's own source, as opposed to an append flow or one of several CDC flows.
     primary: bool = True
     select: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
+    query: Query | None = None
     transform: Hook | None = None
     cdc: Cdc | None = None
     once: bool = False
@@ -155,6 +177,15 @@ class Flow:
     def is_input(self) -> bool:
         """Whether sinks, the transform hook and copying quarantine rules see it. Append flows pass them by."""
         return self.primary or self.cdc is not None
+
+    @property
+    def is_batch_query(self) -> bool:
+        return self.query is not None and None not in self.query.reads
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """All that it reads."""
+        return tuple(source or self.source for source in self.query.reads) if self.query else (self.source,)
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,6 +213,15 @@ class RowFilter:
 
 
 @dataclass(frozen=True, slots=True)
+class AuditColumn:
+    """One that the conventions put last. Rows that have it keep their value, unless it is `renewed`."""
+
+    name: str
+    expression: str
+    renewed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Session:
     """The Spark settings that change what an expression gives."""
 
@@ -204,6 +244,11 @@ class Table:
     sinks: tuple[Sink, ...] = field(default=(), metadata=DESCRIPTIVE)
     row_filter: RowFilter | None = None
     session: Session = Session()
+    # The typed columns that a CREATE statement lists.
+    columns: tuple[Field, ...] = ()
+    audit: tuple[AuditColumn, ...] = ()
+    # Lakeflow keeps it out of the catalog, and knows it by the last part of its name.
+    private: bool = field(default=False, metadata=DESCRIPTIVE)
     path: StoragePath | None = field(default=None, metadata=DESCRIPTIVE)
     comment: str | None = field(default=None, metadata=DESCRIPTIVE)
     column_comments: Mapping[str, str] = field(default_factory=dict, metadata=DESCRIPTIVE)
@@ -222,7 +267,19 @@ class Table:
     @property
     def upstream(self) -> tuple[str, ...]:
         """The tables that it reads, inside the project or not."""
-        return tuple(dict.fromkeys(f.source.table for f in self.flows if f.source.table))
+        return tuple(dict.fromkeys(source.table for source in self.sources if source.table))
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for flow in self.flows for source in flow.sources]
+
+    @property
+    def is_view(self) -> bool:
+        return any(flow.kind == "view" for flow in self.flows)
+
+    @property
+    def is_sql(self) -> bool:
+        return any(flow.query for flow in self.flows)
 
     @property
     def streamed(self) -> tuple[str, ...]:
@@ -236,6 +293,18 @@ class Table:
     @property
     def cdc(self) -> Cdc | None:
         return None if self.quarantine_of else next((f.cdc for f in self.flows if f.cdc), None)
+
+    def merging(self, cdc: Cdc) -> Cdc:
+        """A flow's CDC settings with the audit columns, which are stored and start no version."""
+
+        def with_audit(listed: tuple[str, ...]) -> tuple[str, ...]:
+            return (*listed, *(c.name for c in self.audit if c.name not in map(str.lower, listed)))
+
+        if cdc.column_list:
+            cdc = replace(cdc, column_list=with_audit(cdc.column_list))
+        if cdc.scd_type == 2 and not cdc.track_history_column_list:
+            cdc = replace(cdc, track_history_except_column_list=with_audit(cdc.track_history_except_column_list))
+        return cdc
 
     @property
     def predicate(self) -> str | None:

@@ -37,9 +37,8 @@ def credentials_in(table: Table) -> Iterator[tuple[Location, str, str]]:
     """The place, the option and the text of each that is written into a table's spec."""
     maps = [(table.origin, table.properties), *((sink.origin, sink.options) for sink in table.sinks)]
     for flow in table.flows:
-        maps += [
-            (flow.source.origin, options) for options in (flow.source.options, flow.source.details, flow.spark_conf)
-        ]
+        maps += [(source.origin, options) for source in flow.sources for options in (source.options, source.details)]
+        maps.append((flow.source.origin if flow.query is None else flow.origin, flow.spark_conf))
     for at, options in maps:
         yield from ((at, key, text) for key, value in options.items() for text in written_credentials(key, value))
 

@@ -20,10 +20,6 @@ class Cloud(Sandbox):
         }
         self.settings = {"targets": {"dev": self.target}}
 
-    def save(self):
-        self.write("sdp.yml", self.settings)
-        return super().save()
-
     def deploy(self, *flags, status=0):
         return {pipeline["name"]: pipeline for pipeline in self.command("deploy", *flags, status=status)["pipelines"]}
 

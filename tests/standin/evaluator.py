@@ -6,6 +6,7 @@ AUTO CDC exist only on Databricks, and are imitated here without any of the prod
 
 import csv
 import itertools
+import re
 import runpy
 import sys
 from contextlib import contextmanager
@@ -16,6 +17,10 @@ from types import SimpleNamespace
 import sqlglot
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+
+from tests.standin.update import relations
+
+_numbers = itertools.count()
 
 
 class Evaluator:
@@ -124,8 +129,15 @@ class _Reader:
 
     def sql(self, text):
         select = sqlglot.parse_one(text, "databricks")
-        call = select.args["from_"].this.this
-        assert call.name == "read_files"
+        call = select.find(sqlglot.exp.Anonymous)
+        if call is None or call.name != "read_files":
+            for name, streams in relations(text).items():
+                view, written = f"view_{next(_numbers)}", ".".join(f"`{part}`" for part in name.split("."))
+                self.table(name).createTempView(view)
+                text = re.sub(
+                    re.escape(f"STREAM({written})") if streams else f"(?<!AS ){re.escape(written)}", view, text
+                )
+            return self._evaluator.spark.sql(text)
         path, *named = call.expressions
         options = {"inferColumnTypes": "true"} | {argument.this.name: argument.expression.name for argument in named}
         rows = self._evaluator.files(path.name, options, options.pop("schema", None))

@@ -42,7 +42,8 @@ expect_all_or_drop = _expectation_decorator("drop")
 expect_all_or_fail = _expectation_decorator("fail")
 
 
-def table(
+def _table(
+    flow_kind,
     *,
     name=None,
     comment=None,
@@ -56,15 +57,25 @@ def table(
     row_filter=None,
     private=None,
 ):
-    settings = dict(locals())
+    settings = {key: value for key, value in locals().items() if key != "flow_kind"}
+    if private and "." in name:
+        raise ValueError(f"The private table '{name}' cannot have a multipart name.")
 
     def declare(query):
         dataset = _dataset(kind="table", **settings)
         for action, rules in getattr(query, "expectations", ()):
             _expect(dataset, action, rules)
-        _flow(name, name, "APPEND", query=query)
+        _flow(name, name, flow_kind, query=query)
 
     return declare
+
+
+def table(**settings):
+    return _table("APPEND", **settings)
+
+
+def materialized_view(**settings):
+    return _table("MATERIALIZED_VIEW", **settings)
 
 
 def create_streaming_table(
@@ -79,6 +90,7 @@ def create_streaming_table(
     path=None,
     cluster_by_auto=None,
     row_filter=None,
+    private=None,
     expect_all=None,
     expect_all_or_drop=None,
     expect_all_or_fail=None,

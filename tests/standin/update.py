@@ -12,6 +12,9 @@ from functools import lru_cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import sqlglot
+from sqlglot import exp
+
 TERMINAL = ("COMPLETED", "FAILED", "CANCELED")
 _ticks = itertools.count()
 
@@ -55,6 +58,14 @@ def _graph(root_path, entry, _content):
     if done.returncode:
         raise AnalysisError(None, done.stderr)
     return done.stdout
+
+
+def relations(text):
+    """The names that a query reads, and whether as a stream."""
+    tree = sqlglot.parse_one(text, "databricks")
+    own = {cte.alias for cte in tree.find_all(exp.CTE)}
+    named = (table for table in tree.find_all(exp.Table) if table.name and (table.db or table.name not in own))
+    return {".".join(part.name for part in t.parts): t.find_ancestor(exp.Stream) is not None for t in named}
 
 
 def graph(workspace, spec):
@@ -173,20 +184,24 @@ class Update:
         datasets, flows, owners = self.graph["datasets"], self.graph["flows"], self._workspace.owners
 
         def resolve(name):
+            """The tables behind a flow, and whether it streams."""
             steps = flows[name]["query"]
-            read = next((step[1] for step in steps if step[0] == "table"), None)
-            streams = steps[0] == ["readStream"]
             if name in self._script.analysis_errors:
                 raise AnalysisError(name, self._script.analysis_errors[name])
+            read = next((step[1] for step in steps if step[0] == "table"), None)
+            reads = relations(steps[0][1]).items() if steps[0][0] == "sql" else [(read, steps[0] == ["readStream"])]
+            return {table for pair in reads for table in behind(name, *pair)}, any(streams for _, streams in reads)
+
+        def behind(name, read, streams):
             if read and read not in datasets and read not in owners:
                 quoted = ".".join(f"`{part}`" for part in read.split("."))
                 raise AnalysisError(name, f"[TABLE_OR_VIEW_NOT_FOUND] The table or view {quoted} cannot be found.")
             if datasets.get(read, {}).get("kind") != "view":
-                return read, streams
+                return {read}
             source, view_streams = resolve(read)
             if streams != view_streams:
                 raise AnalysisError(name, f"View '{read}' must be read as it is defined, as a stream or as a batch.")
-            return source, streams
+            return source
 
         inputs = {name: set() for name, dataset in datasets.items() if dataset["kind"] != "view"}
         for name, flow in flows.items():
@@ -194,16 +209,17 @@ class Update:
             target = flow["target"]
             if target in inputs:
                 if streams == bool(
-                    (flow.get("once") and flow["kind"] == "APPEND") or flow["kind"] == "SNAPSHOT_CHANGE"
+                    (flow.get("once") and flow["kind"] == "APPEND")
+                    or flow["kind"] in ("SNAPSHOT_CHANGE", "MATERIALIZED_VIEW")
                 ):
                     raise AnalysisError(
-                        name, "A snapshot or a flow that runs once takes a batch, and any other a stream."
+                        name, "A view, a snapshot or a flow that runs once takes a batch, and any other a stream."
                     )
                 if (owner := owners.get(target, self._pipeline.id)) != self._pipeline.id:
                     raise AnalysisError(None, f"Table '{target}' is already managed by pipeline {owner}.")
                 if datasets[target]["expectations"] and self.config["edition"] != "ADVANCED":
                     raise AnalysisError(None, "Expectations need the edition ADVANCED.")
-                inputs[target].add(source)
+                inputs[target] |= source
             columns = [{"name": "id", "type": "integer"}, {"name": "tags", "type": {"type": "array"}}]
             details = {
                 "output_sink" if datasets[target]["kind"] == "sink" else "output_dataset": target,

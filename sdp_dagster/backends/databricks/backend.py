@@ -4,6 +4,7 @@ from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from typing import get_args
 
 from dagster_databricks import DatabricksClientResource
 
@@ -27,7 +28,7 @@ from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.result import NOT_VALIDATED, RuleCount, TableResult
-from sdp_runtime.spec import Flow, Pipeline, Table
+from sdp_runtime.spec import Flow, Layer, Pipeline, Table
 
 # A pipeline, and the selected tables in it.
 _Work = list[tuple[LakeflowPipeline, list[Dataset]]]
@@ -227,7 +228,9 @@ class DatabricksBackend:
 
 def _next_wave(left: Mapping[str, tuple[LakeflowPipeline, Dataset]]) -> tuple[LakeflowPipeline, list[Dataset]]:
     """The lowest layer with tables that wait for no other pipeline. Bronze may read silver, and so come twice."""
-    for wanted in sorted({w.name: w for w, _ in left.values()}.values(), key=lambda w: w.layer != "bronze"):
+    for wanted in sorted(
+        {w.name: w for w, _ in left.values()}.values(), key=lambda w: get_args(Layer).index(w.layer or "gold")
+    ):
         wave: dict[str, Dataset] = {}
         for dataset in (d for d in wanted.datasets if d.name in left):
             if all(n in wave or n not in left for n in {*dataset.upstream, dataset.owner} - {dataset.name}):

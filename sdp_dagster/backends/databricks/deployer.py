@@ -104,7 +104,7 @@ class Deployer:
         applied = remote.deployment if remote else None
         known = {dataset.name for dataset in applied.datasets} if applied else set()
         moves = self._ownership.moves(
-            [d.name for d in wanted.datasets if d.name not in known], remote.id if remote else None
+            [d for d in wanted.datasets if d.name not in known], remote.id if remote else None
         )
         # One file of a larger project does not show which tables the others have.
         whole = not (self._project.single_file and self._project.settings_file.path)

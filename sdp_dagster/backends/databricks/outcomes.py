@@ -46,6 +46,7 @@ class Names:
         self._flows: dict[str, str] = {}
         self.views: dict[str, str] = {}
         self._sink_flows: dict[str, str] = {}
+        datasets = list(datasets)
         for dataset in datasets:
             parts = dataset.name.split(".")
             for short in (".".join(parts[i:]) for i in range(len(parts))):
@@ -53,10 +54,12 @@ class Names:
             for sink in dataset.table.sinks:
                 self._sink_flows |= dict.fromkeys(map(str.lower, dataset.sink_flows(sink)), sink_label(sink))
             for flow in dataset.table.flows:
-                view = dataset.view_name(flow).lower()
-                self.views |= dict.fromkeys((view, f"{view}_valid"), dataset.owner)
+                views = [view.lower() for view in dataset.view_names(flow)]
+                self.views |= dict.fromkeys((*views, f"{views[0]}_valid"), dataset.owner)
                 if name := dataset.flow_name(flow):
                     self._flows[name.lower()] = dataset.name
+        # In its pipeline, a private table's short name hides any other.
+        self._tables |= {dataset.declared_name: dataset.name for dataset in datasets if dataset.table.private}
 
     def table(self, flow: str, definition: Json) -> str | None:
         if (sink := self._sink_flows.get(flow.rpartition(".")[2])) and flow not in self._tables:

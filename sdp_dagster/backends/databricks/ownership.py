@@ -7,6 +7,7 @@ from sdp_dagster.backends.databricks.directory import Directory
 from sdp_dagster.backends.databricks.errors import Denied, Missing
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_runtime.flows.quoting import nested
+from sdp_runtime.lakeflow.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Move:
     source_id: str
     # With its name, if we may see that.
     source: str
+    is_view: bool
 
 
 class Ownership:
@@ -25,10 +27,12 @@ class Ownership:
         self._labels: dict[str, str] = {}
         self._defined: dict[str, str] | None = None
 
-    def moves(self, names: Sequence[str], destination: str | None) -> list[Move]:
+    def moves(self, datasets: Sequence[Dataset], destination: str | None) -> list[Move]:
         """Unity Catalog knows, where it lets us see the table. Otherwise our other pipelines' specs tell."""
-        owners = {name: self._listed(name).get(name) or self.survey().get(name) for name in names}
-        return [Move(name, id, self._label(id)) for name, id in owners.items() if id and id != destination]
+        # A private table is in no catalog, and is built anew in another pipeline.
+        published = (dataset for dataset in datasets if not dataset.table.private)
+        owners = [(d, self._listed(d.name).get(d.name) or self.survey().get(d.name)) for d in published]
+        return [Move(d.name, id, self._label(id), d.table.is_view) for d, id in owners if id and id != destination]
 
     def _label(self, id: str) -> str:
         if id not in self._labels:
@@ -59,8 +63,9 @@ class Ownership:
         return self._schemas[schema]
 
 
-def statement(table: str, destination: str) -> str:
-    return f'ALTER STREAMING TABLE {nested(table)} SET TBLPROPERTIES("pipelines.pipelineId"="{destination}");'
+def statement(table: str, destination: str, is_view: bool) -> str:
+    kind = "MATERIALIZED VIEW" if is_view else "STREAMING TABLE"
+    return f'ALTER {kind} {nested(table)} SET TBLPROPERTIES("pipelines.pipelineId"="{destination}");'
 
 
 def instructions(moves: Sequence[Move], destination: str, label: str, released: bool) -> str:
@@ -70,7 +75,7 @@ def instructions(moves: Sequence[Move], destination: str, label: str, released: 
         *([] if released else ["Run `sdp-dagster deploy`, which takes them out of the pipelines that it deployed."]),
         f"Stop any update of {sources}. If someone else's code defines the tables there, remove them from it.",
         "As the owner of both pipelines, on Databricks Runtime 16.3 or later, run:"
-        + "".join(f"\n     {statement(move.table, destination)}" for move in moves),
+        + "".join(f"\n     {statement(move.table, destination, move.is_view)}" for move in moves),
         "Run `sdp-dagster deploy` again.",
     ]
     return (

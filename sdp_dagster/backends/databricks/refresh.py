@@ -23,7 +23,7 @@ def request_for(
     sinks = {dataset.name: [sink.name for sink in dataset.table.sinks] for dataset in deployment.datasets}
     for dataset in datasets:
         key = "full_refresh_selection" if dataset.owner in resetting else "refresh_selection"
-        request.setdefault(key, []).extend([dataset.name, *sinks.get(dataset.name, ())])
+        request.setdefault(key, []).extend([dataset.declared_name, *sinks.get(dataset.name, ())])
     return request
 
 

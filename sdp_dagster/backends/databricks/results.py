@@ -86,8 +86,8 @@ class Results:
         counts = self._counts(name)
         known = not self._incomplete(name)
         changed = any(counts.get(key) for key in ("rows_written", "rows_deleted")) or self._last_reset(name) is not None
-        # Lakeflow does not count what a snapshot changes.
-        changed |= any(flow.kind == "snapshot" for flow in table.flows)
+        # Lakeflow does not count what a snapshot changes, nor the rows that a view loses.
+        changed |= any(flow.kind == "snapshot" for flow in table.flows) or (table.is_view and "rows_written" in counts)
         ran = self._place.ran.get(name)
         columns = () if table.cdc else next((o.columns for o in reversed(seen) if o.columns), ())
         return TableResult(
@@ -203,7 +203,9 @@ class Results:
     def _fix(self, error: str) -> str:
         owned = re.search(r"([\w`]+\.[\w`]+\.[\w`]+)'? is already managed by pipeline", error)
         if owned:
-            return f" To move it here, run: {statement(plain(owned[1]), self._place.pipeline_id)}"
+            name = plain(owned[1])
+            is_view = name in self._datasets and self._datasets[name].table.is_view
+            return f" To move it here, run: {statement(name, self._place.pipeline_id, is_view)}"
         return next((f" {fix}" for code, fix in _FIXES.items() if code in error), "")
 
 

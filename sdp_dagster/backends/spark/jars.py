@@ -143,9 +143,9 @@ def connectors_for(tables: Iterable[Table], external_writes: bool, *places: Path
     formats: set[str | None] = set()
     paths: list[StoragePath | None] = []
     for table in tables:
-        formats |= {name for flow in table.flows for name in (flow.source.format, flow.source.data_format)}
+        formats |= {name for source in table.sources for name in (source.format, source.data_format)}
         formats |= {sink.format for sink in table.sinks if external_writes}
-        paths += [flow.source.path for flow in table.flows]
+        paths += [source.path for source in table.sources]
         paths += [table.path, *(sink.path for sink in table.sinks)] if external_writes else []
     names = {name for name in CONNECTORS if name in formats or (name == "kafka" and "eventhub" in formats)}
     opened = [*map(str, places), *(path.resolved for path in paths if path)]

@@ -27,10 +27,10 @@ def settings_for(registry: Registry) -> dict[str, str]:
 
 def _is_small(registry: Registry) -> bool:
     tables = registry.tables.values()
-    paths = [*(flow.source.path for table in tables for flow in table.flows), *(table.path for table in tables)]
+    paths = [*(source.path for table in tables for source in table.sources), *(table.path for table in tables)]
     prefixes = {f.source.path.resolved for t in tables for f in t.flows if f.kind == "snapshot" and f.source.path}
     roots = {str(registry.project.warehouse), *(path.resolved for path in paths if path)}
-    streams = any(not (flow.source.path or flow.source.table) or flow.source.reader for t in tables for flow in t.flows)
+    streams = any(not (source.path or source.table) or source.reader for table in tables for source in table.sources)
     # A snapshot's path may be only the start of its files' names.
     roots = {root if os.path.exists(root) or root not in prefixes else os.path.dirname(root) for root in roots}
     # What a topic, a pattern or another file system holds is not known before Spark starts.

@@ -5,6 +5,7 @@ reader keeps the checkpoint itself, by the same plan-write-commit protocol.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from sdp_runtime.engine.context import Context, Report, some
+from sdp_runtime.engine.delta import Txn
 from sdp_runtime.engine.errors import RuleViolation, describe
 from sdp_runtime.engine.files import partitions
 from sdp_runtime.engine.files.csv_format import CsvFormat
@@ -109,6 +111,18 @@ class FileReader:
         chosen = self.unread(log)[:_SAMPLE_FILES]
         builder = self._builder(files, self._planned(log, files, chosen, self._grouped(files, chosen)), chosen)
         return builder.no_rows() if builder else None
+
+    @contextmanager
+    def whole(self, spark: SparkSession, folder: AnyPath, txn: Txn) -> Iterator[DataFrame | None]:
+        """All files at once, with a schema inferred anew. `folder` gets the malformed records, and no log."""
+        files, chosen = self._format(spark), self._listing.files
+        groups = self._grouped(files, chosen)
+        builder = self._builder(files, self._planned(FileLog(folder), files, chosen, groups), chosen)
+        if builder is None:
+            yield None
+            return
+        with builder.read(groups, folder / "malformed", txn) as rows:
+            yield rows
 
     def unread(self, log: FileLog) -> list[DataFile]:
         new = [file for file in self._listing.files if log.read_files.get(file.name) != file.stamp]

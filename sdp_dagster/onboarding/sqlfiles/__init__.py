@@ -1,0 +1,1 @@
+"""Lakeflow SQL files to the same specs that onboarding files give."""

@@ -1,0 +1,33 @@
+"""What the names in a file mean."""
+
+from dataclasses import dataclass
+
+from sdp_dagster.onboarding.block import NAME
+from sdp_dagster.onboarding.diagnostics import quoted
+from sdp_dagster.onboarding.sqlfiles.cursor import Refusal
+from sdp_runtime.spec import Location
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """From sdp.yml, and from USE."""
+
+    catalog: str | None = None
+    schema: str | None = None
+
+    def full_name(self, parts: list[str], at: Location) -> str:
+        """In lower case, as Unity Catalog keeps it."""
+        if len(parts) == 2 and parts[0].lower() == "live":
+            fix = f"Write {parts[1]}, or its full name."
+            raise Refusal("live-syntax", at, f"LIVE.{parts[1]} uses the LIVE schema, which Lakeflow has retired.", fix)
+        if len(parts) == 2 and "/" in parts[1]:
+            fix = "Name a table, or use read_files."
+            raise Refusal("not-supported", at, f"A query cannot read the path {quoted(parts[1])} as a table.", fix)
+        if len(parts) == 1 and not self.schema:
+            fix = "Write schema.table, or set `schema` in the file's entry of sdp.yml, or write USE SCHEMA above."
+            raise Refusal("missing-field", at, f"{quoted(parts[0])} has no schema.", fix)
+        full = [*filter(None, [self.catalog, self.schema][: max(0, 3 - len(parts))]), *parts]
+        if len(full) > 3 or not all(map(NAME.fullmatch, full)):
+            fix = "Write catalog.schema.table in letters, digits and underscores, and start with no digit."
+            raise Refusal("bad-name", at, f"{quoted('.'.join(full))} is not a valid name.", fix)
+        return ".".join(full).lower()
