@@ -1,0 +1,81 @@
+"""The `export` commands. `--help` imports this, so it stays light."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sdp_dagster.cli.options import (
+    Backend,
+    BackendOption,
+    Env,
+    Json,
+    Maps,
+    ModeOption,
+    ProjectPath,
+    Target,
+    Variables,
+    Warehouse,
+    overrides_of,
+)
+
+if TYPE_CHECKING:
+    from sdp_dagster.onboarding.project import Overrides
+
+export = typer.Typer(no_args_is_help=True, help="Write a project as files that run without sdp-dagster.")
+
+Out = Annotated[Path, typer.Option("--out", help="The folder to write to.", metavar="DIR", show_default=False)]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite files in DIR, and remove those of an earlier export.")]
+
+
+@export.command()
+def bundle(
+    out: Out,
+    path: ProjectPath = Path(),
+    force: Force = False,
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Write a Databricks bundle, with the pipelines and jobs of every Databricks target."""
+    if backend is Backend.spark:
+        raise typer.BadParameter("A bundle is for Databricks.", param_hint="--backend")
+    raise typer.Exit(_bundle(path, overrides_of(target, env, var, maps, backend, mode, warehouse), out, force, json))
+
+
+def _bundle(path: Path, overrides: "Overrides", out: Path, force: bool, as_json: bool) -> int:
+    from sdp_dagster.cli import output
+    from sdp_dagster.cli.onboard import finish
+    from sdp_dagster.export.bundle import Bundle, build_bundle
+    from sdp_dagster.export.bundle_earlier import read_earlier
+    from sdp_dagster.export.bundle_targets import read_targets
+    from sdp_dagster.export.folder import ExportError, Folder
+    from sdp_dagster.onboarding.diagnostics import Diagnostic, ProjectError
+
+    folder, written, failure = Folder(out, "bundle"), Bundle(), None
+    diagnostics: list[Diagnostic] = []
+    try:
+        registries = read_targets(path, overrides)
+        diagnostics = list(dict.fromkeys(d for registry in registries for d in registry.diagnostics))
+        if invalid := [registry.project.target_name for registry in registries if not registry.valid]:
+            cause = f"Nothing was written, because the project has errors in the target {', '.join(invalid)}."
+            raise ExportError(cause, "Correct them.")
+        built = build_bundle(registries, read_earlier(folder))
+        built.notes += folder.write(built.files, force)
+        written = built
+        count, targets = output.counted(len(built.files), "file"), ", ".join(built.targets)
+        output.console(stderr=as_json).print(f"Wrote {count} to {out}. Targets: {targets}.", soft_wrap=True)
+    except ProjectError as error:
+        # An error takes the place of the warning about the same thing.
+        raised = {(d.code, d.at) for d in error.diagnostics}
+        diagnostics = [*(d for d in diagnostics if (d.code, d.at) not in raised), *error.diagnostics]
+        failure = "Nothing was written, because the project has errors."
+    except ExportError as error:
+        failure = str(error)
+    result: dict[str, object] = {"targets": written.targets, "files": sorted(written.files)}
+    return finish(result, written.notes, failure, diagnostics, as_json)

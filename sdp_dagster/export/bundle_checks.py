@@ -1,0 +1,69 @@
+"""A bundle is committed and shared, so it may hold no credential and no path of this machine."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
+
+from sdp_dagster.onboarding.diagnostics import Diagnostic, quoted
+from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
+from sdp_dagster.onboarding.paths import is_on_databricks
+from sdp_dagster.onboarding.project import Project
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.spec import Endpoint, Location
+from sdp_runtime.spec.secrets import written_credentials
+
+# Not `${TOKEN}` or `{{secrets/...}}`, which only refer to one.
+_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@{]+@")
+
+
+def without_local_places(pipeline: LakeflowPipeline) -> LakeflowPipeline:
+    """Databricks makes no use of a table's own path."""
+
+    def cleaned(dataset: Dataset) -> Dataset:
+        is_local = dataset.table.path and not is_on_databricks(dataset.table.path.resolved)
+        return replace(dataset, table=replace(dataset.table, path=None)) if is_local else dataset
+
+    return replace(pipeline, datasets=tuple(map(cleaned, pipeline.datasets)))
+
+
+def refusals(project: Project, pipeline: LakeflowPipeline) -> Iterator[Diagnostic]:
+    for key, text in _texts({"host": project.host, **pipeline.settings}):
+        if written_credentials(key, text) or _PASSWORD_IN_URL.search(text):
+            yield _credential(project.target_at("host" if key == "host" else "pipeline"), key)
+    for endpoint in _endpoints(pipeline.datasets):
+        paths = [path for path in (endpoint.path, *endpoint.option_paths.values()) if path]
+        for key, text in (*endpoint.options.items(), *(("path", path.resolved) for path in paths)):
+            if _PASSWORD_IN_URL.search(text):
+                yield _credential(endpoint.origin, key)
+        for path in paths:
+            if not is_on_databricks(path.resolved):
+                message = f"{quoted(path.written)} is a path of this machine, which a bundle cannot hold."
+                fix = "Point it at a volume or at cloud storage, with `paths` in sdp.yml or --map FROM=TO."
+                yield Diagnostic("error", "local-path", endpoint.origin, message, fix)
+
+
+def _credential(at: Location, key: str) -> Diagnostic:
+    message = f"{quoted(key)} holds a credential, which would be written into the bundle."
+    return Diagnostic("error", "security-field", at, message, "Take it out, or refer to it as {{secrets/SCOPE/KEY}}.")
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, Mapping):
+        # A tag such as `secret: high` is a label.
+        labels = ("tags", "custom_tags")
+        yield from (found for name, item in value.items() if name not in labels for found in _texts(item, name))
+    elif isinstance(value, list):
+        yield from (found for item in value for found in _texts(item, key))
+
+
+def _endpoints(spec: Any) -> Iterator[Endpoint]:
+    """Every source and sink, wherever a spec keeps it."""
+    if isinstance(spec, Endpoint):
+        yield spec
+    elif isinstance(spec, tuple):
+        yield from (found for item in spec for found in _endpoints(item))
+    elif is_dataclass(spec):
+        yield from (found for member in fields(spec) for found in _endpoints(getattr(spec, member.name)))

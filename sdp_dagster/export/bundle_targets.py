@@ -1,0 +1,34 @@
+"""Reads a project once for each target that goes into its bundle."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sdp_dagster.export.folder import ExportError
+from sdp_dagster.onboarding.diagnostics import ProjectError
+from sdp_dagster.onboarding.project import Overrides
+from sdp_dagster.onboarding.registry import Registry, read_project
+
+
+def read_targets(path: Path, overrides: Overrides) -> list[Registry]:
+    """A target that is meant for a laptop is exported only with --backend databricks."""
+    first = read_project(path, overrides)
+    project = first.project
+    declared = project.settings.targets
+    remote = [name for name, target in declared.items() if target.backend == "databricks"]
+    names = remote if remote and not overrides.target else [project.target_name]
+    if not overrides.backend and declared and not set(names) <= set(remote):
+        settings = str(project.settings_file.path)
+        if errors := [d for d in first.diagnostics if d.severity == "error" and d.at.file == settings]:
+            raise ProjectError(errors)
+        raise ExportError(
+            f"The target {project.target_name} runs on Spark, and a bundle is for Databricks.",
+            f"Pass --target {remote[0]}, or --backend databricks."
+            if remote
+            else "Add a target with `backend: databricks` to sdp.yml, or pass --backend databricks.",
+        )
+    return [
+        first
+        if (name, "databricks") == (project.target_name, project.backend)
+        else read_project(path, replace(overrides, target=name, backend="databricks"))
+        for name in names
+    ]
