@@ -1,4 +1,9 @@
 onboarding: [flows/*]
+sql:
+  - files: gold/*.sql
+    group: reporting
+    catalog: "{uc_catalog_name}"
+    schema: gold
 default_target: dev
 variables:
   uc_catalog_name: retail

@@ -148,7 +148,7 @@ class Sandbox:
 
     def invoke(self, name, *flags, status=0):
         """Runs a command in this process, and returns its standard output."""
-        result = CliRunner().invoke(app, [name, str(self.save()), *map(str, flags)], catch_exceptions=False)
+        result = CliRunner().invoke(app, [*name.split(), str(self.save()), *map(str, flags)], catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.stdout
 

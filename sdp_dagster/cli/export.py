@@ -48,9 +48,63 @@ def bundle(
     raise typer.Exit(_bundle(path, overrides_of(target, env, var, maps, backend, mode, warehouse), out, force, json))
 
 
+@export.command()
+def sql(
+    path: ProjectPath = Path(),
+    out: Annotated[Path | None, typer.Option(help="The folder to write to. Default: print it.", metavar="DIR")] = None,
+    force: Force = False,
+    json: Json = False,
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: BackendOption = None,
+    mode: ModeOption = None,
+    warehouse: Warehouse = None,
+) -> None:
+    """Write each group as Lakeflow SQL."""
+    if out is None and (force or json):
+        raise typer.BadParameter("It needs --out.", param_hint="--force" if force else "--json")
+    raise typer.Exit(_sql(path, overrides_of(target, env, var, maps, backend, mode, warehouse), out, force, json))
+
+
+def _sql(path: Path, overrides: "Overrides", out: Path | None, force: bool, as_json: bool) -> int:
+    from sdp_dagster.cli import output
+    from sdp_dagster.export.folder import ExportError, Folder
+    from sdp_dagster.export.sql import SqlExport, export_sql
+    from sdp_dagster.onboarding.diagnostics import ProjectError
+    from sdp_dagster.onboarding.registry import read_project
+
+    registry, written, failure = read_project(path, overrides), SqlExport(), None
+    diagnostics = [d for d in registry.diagnostics if d.severity != "info"]
+    try:
+        if not registry.valid:
+            raise ProjectError(diagnostics)
+        built = export_sql(registry)
+        if out is None:
+            typer.echo(b"\n".join(built.files.values()), nl=False)
+        else:
+            if own := next(
+                (f for f in built.files if (out / f).resolve() in map(Path.resolve, registry.project.sql_files)), None
+            ):
+                raise ExportError(f"{out / own} is one of the project's own files.", "Pass another --out.")
+            built.notes += Folder(out, "sql").write(built.files, force)
+            count = output.counted(len(built.files), "file")
+            output.console(stderr=as_json).print(f"Wrote {count} to {out}.", soft_wrap=True)
+        written = built
+    except ProjectError as error:
+        diagnostics, failure = list(error.diagnostics), "Nothing was written, because the project has errors."
+    except ExportError as error:
+        failure = str(error)
+    for table, what in written.left_out:
+        output.console(stderr=True).print(f"Left out of {table}: {what}.", style="yellow", soft_wrap=True)
+    left_out = [{"table": table, "what": what} for table, what in written.left_out]
+    result: dict[str, object] = {"files": sorted(written.files), "left_out": left_out}
+    return output.finish(result, written.notes, failure, diagnostics, as_json)
+
+
 def _bundle(path: Path, overrides: "Overrides", out: Path, force: bool, as_json: bool) -> int:
     from sdp_dagster.cli import output
-    from sdp_dagster.cli.onboard import finish
     from sdp_dagster.export.bundle import Bundle, build_bundle
     from sdp_dagster.export.bundle_earlier import read_earlier
     from sdp_dagster.export.bundle_targets import read_targets
@@ -78,4 +132,4 @@ def _bundle(path: Path, overrides: "Overrides", out: Path, force: bool, as_json:
     except ExportError as error:
         failure = str(error)
     result: dict[str, object] = {"targets": written.targets, "files": sorted(written.files)}
-    return finish(result, written.notes, failure, diagnostics, as_json)
+    return output.finish(result, written.notes, failure, diagnostics, as_json)

@@ -4,7 +4,6 @@ from pathlib import Path
 from sdp_dagster.backends.spark.stores import Stores
 from sdp_dagster.backends.spec_tables import read_tables, store_for
 from sdp_dagster.cli import output
-from sdp_dagster.cli.onboard import finish
 from sdp_dagster.dataflowspec.destination import located
 from sdp_dagster.dataflowspec.importer import project_files
 from sdp_dagster.dataflowspec.job import Request, with_job
@@ -48,7 +47,7 @@ def run(folder: Path, request: Request, sources: Mapping[str, str], force: bool,
         diagnostics, failure = list(error.diagnostics), "Nothing was written, because the settings have errors."
     except (DataflowSpecError, EngineError) as error:
         failure = str(error)
-    return finish({"files": names, "tables": tables}, notes, failure, diagnostics, as_json)
+    return output.finish({"files": names, "tables": tables}, notes, failure, diagnostics, as_json)
 
 
 def _warehouse(project: Project) -> AnyPath:

@@ -38,25 +38,9 @@ def run(request: Request, as_json: bool) -> int:
         out.print(f"{table.name} {table.status}, {output.counted(table.rows, 'flow')}", soft_wrap=True)
         for note in table.notes:
             out.print(f"  note: {note}", style="yellow", soft_wrap=True)
-    return finish({"tables": list(map(asdict, tables))}, notes, failure, diagnostics, as_json)
+    return output.finish({"tables": list(map(asdict, tables))}, notes, failure, diagnostics, as_json)
 
 
 def _require_valid(diagnostics: list[Diagnostic]) -> None:
     if any(diagnostic.severity == "error" for diagnostic in diagnostics):
         raise DataflowSpecError("Nothing was written, because the project has errors.")
-
-
-def finish(
-    result: dict[str, object], notes: list[str], failure: str | None, diagnostics: list[Diagnostic], as_json: bool
-) -> int:
-    """How `onboard` and `import` both end."""
-    errors = output.console(stderr=True)
-    output.print_diagnostics(errors, diagnostics)
-    for note in notes:
-        errors.print(f"note: {note}", style="yellow", soft_wrap=True)
-    if failure:
-        errors.print(failure, soft_wrap=True)
-    if as_json:
-        rest = {"notes": notes, "error": failure, "diagnostics": output.diagnostics_json(diagnostics)}
-        output.print_json({"success": not failure, **result, **rest})
-    return 1 if failure else 0

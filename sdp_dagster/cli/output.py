@@ -113,3 +113,19 @@ def stdout_reserved(wanted: bool) -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+def finish(
+    result: dict[str, object], notes: list[str], failure: str | None, diagnostics: list[Diagnostic], as_json: bool
+) -> int:
+    """How the commands that write files or tables end."""
+    errors = console(stderr=True)
+    print_diagnostics(errors, diagnostics)
+    for note in notes:
+        errors.print(f"note: {note}", style="yellow", soft_wrap=True)
+    if failure:
+        errors.print(failure, soft_wrap=True)
+    if as_json:
+        rest = {"notes": notes, "error": failure, "diagnostics": diagnostics_json(diagnostics)}
+        print_json({"success": not failure, **result, **rest})
+    return 1 if failure else 0

@@ -302,6 +302,13 @@ def looks_like_good_rows(text: str, name: str) -> bool:
     return facts.demands_values or (facts.is_positive and name.lower().startswith(("valid", "is_valid")))
 
 
+def is_null_test(text: str) -> bool:
+    """Whether it is `x IS [NOT] NULL` and no more, and so never NULL itself."""
+    tree = _tree(text)
+    test = tree.this if isinstance(tree, exp.Not) else tree
+    return isinstance(test, exp.Is) and isinstance(test.this, exp.Column) and isinstance(test.expression, exp.Null)
+
+
 def _is_not_null(test: exp.Expr) -> bool:
     inner = test.this if isinstance(test, exp.Not) else test
     negated = isinstance(test, exp.Not) != bool(inner.args.get("negate"))

@@ -82,9 +82,8 @@ def test_turning_them_on_costs_no_history_and_turning_them_off_is_held(project):
 def test_both_engines_supply_them_and_audit_columns_start_no_version(cloud, lake):
     for project in (cloud, lake):
         house(project, silver_cdc_apply_changes=CDC)
-        project.sql(
-            "CREATE MATERIALIZED VIEW gold_t AS SELECT * FROM s.silver_t a JOIN (SELECT * EXCEPT (n, at) FROM b.bronze_t WHERE n < 0) b USING (id)"
-        )
+        negative = "SELECT * EXCEPT (n, at) FROM b.bronze_t WHERE n < 0"
+        project.sql(f"CREATE MATERIALIZED VIEW gold_t AS SELECT * FROM s.silver_t a JOIN ({negative}) b USING (id)")
     first = [{"id": 1, "at": 1, "n": 1}, {"id": 2, "at": 1, "n": 6}, {"id": 3, "at": 1, "n": -1}]
     land(cloud, lake, {"bronze_t/1.json": first})
     lake.run()

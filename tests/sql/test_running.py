@@ -15,12 +15,13 @@ CREATE OR REFRESH PRIVATE MATERIALIZED VIEW silver_people
 AS SELECT * EXCEPT (_rescued_data) FROM read_files('landing/people', format => 'csv');
 
 CREATE OR REFRESH STREAMING TABLE named (CONSTRAINT known EXPECT (name != '') ON VIOLATION DROP ROW)
-AS SELECT o.id, p.name, x.orders.amount FROM STREAM(x.orders) LEFT JOIN silver_people p ON who = p.id;
+AS SELECT orders.id, p.name, x.orders.amount FROM STREAM(x.orders) LEFT JOIN silver_people p ON who = p.id;
 
-CREATE OR REFRESH MATERIALIZED VIEW totals (name STRING COMMENT 'Who', total INT, CONSTRAINT big EXPECT (total > ${least}))
+CREATE OR REFRESH MATERIALIZED VIEW totals (name STRING COMMENT 'Who', total INT,
+  CONSTRAINT big EXPECT (total > ${least}))
 COMMENT 'Per person' CLUSTER BY (name)
 AS SELECT sum(amount) AS total, name FROM named GROUP BY name QUALIFY rank() OVER (ORDER BY total DESC) < 9;
-""".replace("o.id", "orders.id")
+"""
 
 
 def test_joins_and_aggregates_give_the_same_rows_on_both_backends(cloud, lake):

@@ -23,15 +23,15 @@ def block(scope: Scope, members: Mapping[str, Node], at: Location) -> Block:
     return Block(Node(dict(members), at), scope, filled=True)
 
 
-def pairs(listed: Cursor, *signs: str) -> dict[str, Node]:
-    """`name = value, ...`, as in properties and options. The sign may be left out."""
+def pairs(listed: Cursor, *signs: str, flags: bool = False) -> dict[str, Node]:
+    """`name = value, ...`, as in properties and options. With `flags`, a name alone is true."""
     found: dict[str, Node] = {}
     for item in listed.items():
         at, name = item.at, item.string("a name") if item.sees_string() else ".".join(item.path("a name"))
         item.expect(*signs) if signs else item.take("=")
         if name in found:
             raise Refusal("duplicate-key", at, f'"{name}" is given twice.', "Remove one.")
-        found[name] = Node(_constant(item, name), at)
+        found[name] = Node("true" if flags and not item else _constant(item, name), at)
     return found
 
 
@@ -49,7 +49,7 @@ def _constant(item: Cursor, name: str) -> str:
 
 
 def table_source(scope: Scope, name: str, options: Cursor | None, at: Location) -> Source:
-    given = block(scope, pairs(options), at) if options else None
+    given = block(scope, pairs(options, flags=True), at) if options else None
     return Source("delta", table=name, options=reader_options(given, "delta"), origin=at)
 
 
@@ -73,6 +73,8 @@ def files(scope: Scope, arguments: Cursor) -> tuple[Source, list[str]]:
     data_format = str(given.setdefault("cloudFiles.format", Node(suffix, at)).value).lower()
     mode = given.get("cloudFiles.schemaEvolutionMode", Node("", at)).value
     hidden = []
+    if data_format == "csv" and "header" not in written:
+        given["header"] = Node(str(not ddl), at)
     if data_format not in map(str.lower, FIXED_COLUMNS):
         # Where its defaults differ from Auto Loader's.
         given = given if ddl else {"cloudFiles.inferColumnTypes": Node("true", at)} | given

@@ -1,0 +1,108 @@
+"""A project as one Lakeflow SQL file per group, which names all that it leaves out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sdp_dagster.export import sql_text as text
+from sdp_dagster.export.sql_queries import Queries, shown_path
+from sdp_dagster.export.sql_tables import Statements, typed_columns
+from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError, quoted
+from sdp_dagster.onboarding.names import group_name
+from sdp_dagster.onboarding.paths import is_on_databricks
+from sdp_dagster.onboarding.pipeline_settings import ANSI, TIMEZONE
+from sdp_dagster.onboarding.registry import Registry
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.spec import Table
+from sdp_runtime.spec.files import widens_types
+from sdp_runtime.spec.secrets import credentials_in
+
+
+@dataclass
+class SqlExport:
+    files: dict[str, bytes] = field(default_factory=dict)
+    # Each a table, and what of it the SQL lacks.
+    left_out: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def export_sql(registry: Registry) -> SqlExport:
+    """Raises ProjectError rather than write a credential."""
+    _refuse_credentials(registry)
+    project, tables, result = registry.project, registry.tables, SqlExport()
+    queries = Queries({name for name, table in tables.items() if table.private})
+    settings = f"{ANSI} = {str(project.settings.ansi).lower()} and {TIMEZONE} = {project.settings.timezone}"
+    for pipeline in registry.pipelines:
+        blocks = [
+            text.comment(f"The group {pipeline.group}.\nFor the same rows, configure its pipeline with {settings}.")
+        ]
+        conf: dict[str, str] = {}
+        for table in pipeline.tables:
+            dataset = Dataset(table, project.catalog, widens_types(table, tables))
+            obstacle = next(_obstacles(tables[table.owner]), None)
+            lacks = (
+                [f"the whole table, because {obstacle}"]
+                if obstacle
+                else list(dict.fromkeys(_omissions(table, registry)))
+            )
+            statements = [] if obstacle else list(Statements(dataset, queries, registry.columns))
+            # A SET holds to the end of the file, which is right only if all later tables have it too.
+            wanted = {key: value for flow in table.flows if flow.query for key, value in flow.spark_conf.items()}
+            lacks += [
+                f"the end of SET {key}, which it does not have" for key in conf.keys() - wanted.keys() if statements
+            ]
+            blocks += [f"SET {key} = {value};" for key, value in wanted.items() if conf.get(key) != value]
+            conf |= wanted
+            result.left_out += [(table.name, what) for what in lacks]
+            remarks = [text.comment(f"Left out of {dataset.name}: {what}.") for what in lacks]
+            blocks += ["\n".join([*remarks, *statements[:1]]), *statements[1:]]
+        result.files[f"{group_name(pipeline.group)}.sql"] = ("\n\n".join(blocks) + "\n").encode(errors="replace")
+    paths = (source.path for table in tables.values() for source in table.sources if source.path and not source.table)
+    if local := next((path for path in paths if not is_on_databricks(shown_path(path))), None):
+        result.notes.append(f"Paths such as {local.resolved} are on this machine. For Databricks, pass --map FROM=TO.")
+    return result
+
+
+def _refuse_credentials(registry: Registry) -> None:
+    found = Diagnostics()
+    for at, key, _ in (credential for table in registry.tables.values() for credential in credentials_in(table)):
+        message = f"{quoted(key)} holds a credential, which the export would write down."
+        found.error("security-field", at, message, "Write {{secrets/SCOPE/KEY}} in its place.")
+    if found:
+        raise ProjectError(found.in_order())
+
+
+def _obstacles(table: Table) -> Iterator[str]:
+    """Why SQL would give the table other rows."""
+    for flow in table.flows:
+        if hook := flow.source.reader or flow.transform:
+            yield f"it needs the Python hook {hook}"
+        if flow.kind == "snapshot" and not flow.source.table:
+            yield "its snapshots are numbered files"
+        if flow.kind == "snapshot" and any(rule.action == "fail" for rule in table.expectations):
+            yield "a snapshot flow takes no constraint that could stop it"
+
+
+def _omissions(table: Table, registry: Registry) -> Iterator[str]:
+    yield from (f"the sink {sink.name}, which only Python can declare" for sink in table.sinks)
+    if any(table.column_comments.values()) and not typed_columns(table, registry.columns):
+        yield "its column comments, which need a list of all columns with their types"
+    elif table.columns and not typed_columns(table, registry.columns):
+        yield "its column list"
+    if table.cluster_by and table.cluster_by_auto:
+        yield "automatic clustering, which SQL cannot have beside named columns"
+    if table.path:
+        yield "its table path, since Unity Catalog chooses that"
+    if table.cdc and table.cdc.where:
+        yield "the `where` of its CDC block, which filters nothing"
+    for flow in table.flows if not table.quarantine_of else ():
+        if flow.spark_conf and not flow.query:
+            yield f"the spark_conf of the flow {flow.name}"
+        if flow.once and not flow.cdc and flow.source.table and flow.source.options:
+            yield f"the reader options of the flow {flow.name}, which are a stream's"
+        if flow.source.table and flow.source.path and flow.source.table not in registry.tables:
+            yield f"the path of its source {flow.source.table}, which is read by name"
+        if flow.kind == "snapshot" and table.checks:
+            yield "the counts of its rules, since a snapshot flow takes no constraints"
+    for rule in table.checks:
+        if rule.action == "quarantine_copy" or (rule.action == "quarantine" and table.cdc):
+            yield f"the count of the rule {rule.name}, which becomes a filter"
