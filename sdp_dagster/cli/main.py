@@ -8,6 +8,9 @@ from typing import Annotated
 
 import typer
 
+from sdp_dagster.cli.init import init
+from sdp_dagster.cli.mcp import mcp
+from sdp_dagster.cli.schema import schema
 from sdp_dagster.cli.options import (
     Backend,
     BackendOption,
@@ -276,6 +279,11 @@ def dev(
     from sdp_dagster.cli.dev import run
 
     raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), host, port))
+
+
+app.command()(init)
+app.command()(schema)
+app.command()(mcp)
 
 
 def main() -> None:
