@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.diagnostics import Severity, misspelling_of, quoted
+from sdp_runtime.spec.model import SOURCE_FORMATS
 
 LAYERS = ("bronze", "silver")
 _ENV = "_{env}"
@@ -157,6 +159,56 @@ TRANSFORMATION = Fields(
     ("target_table", "select_exp", "where_clause"),
     {"target_partition_cols": 'Set "silver_partition_columns" in the row instead.'},
 )
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of these words, in any letter case."""
+
+    words: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Several:
+    """A list of maps. One map is a list of one."""
+
+    fields: Fields
+
+
+# `list` holds columns or expressions, and `map` any keys. `Fields` is a map with those keys.
+Shape = Literal["text", "flag", "list", "map"] | Choice | Several | Fields
+# What a field holds, by its name without a layer. Any other holds text.
+_SHAPES: dict[str, Shape] = {
+    "source_format": Choice(SOURCE_FORMATS),
+    "snapshot_format": Choice(("delta", "csv", "json", "parquet", "avro", "orc", "xml")),
+    "format": Choice(("delta", "kafka", "eventhub")),
+    "scd_type": Choice(("1", "2")),
+    "quality_engine": Choice(("lakeflow",)),
+    "quality_engine_migration": Choice(("full_refresh",)),
+    "source_metadata": METADATA,
+    "cdc_apply_changes": CDC,
+    "cdc_apply_changes_flows": CDC_FLOWS,
+    "apply_changes_from_snapshot": SNAPSHOT,
+    "flows": Several(CDC_FLOW),
+    "append_flows": Several(APPEND_FLOW),
+    "sinks": Several(SINK),
+    **dict.fromkeys(("cluster_by_auto", "quarantine_table_cluster_by_auto", "once", "ignore_null_updates"), "flag"),
+    **dict.fromkeys(("create_streaming_table", "include_autoloader_metadata_column"), "flag"),
+    **dict.fromkeys(("partition_columns", "cluster_by", "quarantine_table_partitions"), "list"),
+    **dict.fromkeys(("quarantine_table_cluster_by", "keys", "sequence_by", "select_exp", "where_clause"), "list"),
+    **{name: "list" for pair in CDC_COLUMN_LISTS for name in pair},
+    **dict.fromkeys(("source_details", "reader_options", "options", "spark_conf", "select_metadata_cols"), "map"),
+    **dict.fromkeys(("table_properties", "quarantine_table_properties", "column_comments", "column_masks"), "map"),
+}
+
+
+def without_layer(name: str) -> str:
+    layer, _, rest = name.partition("_")
+    return rest if layer in LAYERS else name
+
+
+def shape_of(name: str) -> Shape:
+    return _SHAPES.get(without_layer(name), "text")
 
 
 def check_keys(block: Block, fields: Fields) -> None:
