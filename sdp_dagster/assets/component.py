@@ -1,16 +1,17 @@
 """A project as a Dagster component, for `defs.yaml`."""
 
-from pathlib import Path
 from typing import Literal
 
 import dagster as dg
 
 from sdp_dagster.assets.factory import build_definitions
+from sdp_dagster.assets.scaffolder import SdpScaffolder
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.onboarding.paths import anchored
 from sdp_dagster.onboarding.registry import load_registry
 
 
+@dg.scaffold_with(SdpScaffolder)
 class SdpComponent(dg.Component, dg.Resolvable, dg.Model, SdpTranslator):
     """SDP-META onboarding files as assets. Relative paths start at the folder of `defs.yaml`.
 
@@ -28,7 +29,8 @@ class SdpComponent(dg.Component, dg.Resolvable, dg.Model, SdpTranslator):
     prefix: str = ""
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        here = Path(context.path)
+        # A component that is written in Python is loaded from its file.
+        here = context.path.parent if context.path.is_file() else context.path
         registry = load_registry(
             here / self.project,
             target=self.target,
