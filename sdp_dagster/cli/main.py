@@ -10,7 +10,6 @@ import typer
 
 from sdp_dagster.cli.init import init
 from sdp_dagster.cli.mcp import mcp
-from sdp_dagster.cli.schema import schema
 from sdp_dagster.cli.options import (
     Backend,
     BackendOption,
@@ -29,6 +28,7 @@ from sdp_dagster.cli.options import (
     overrides_of,
     project_option,
 )
+from sdp_dagster.cli.schema import schema
 from sdp_dagster.onboarding.collector import collect_rarely
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 _NO_EXTRA = (
-    "The MCP server needs the extra `mcp`. Install sdp-dagster again from where you got it, with [mcp] after the path:\n"
+    "The MCP server needs the extra `mcp`. Install sdp-dagster again, with [mcp] after its path:\n"
     "  pip install '/path/to/sdp-dagster[mcp]'\n"
     "or add only the SDK:\n"
     "  pip install 'mcp>=2.4,<3'"
@@ -14,7 +14,8 @@ _NO_EXTRA = (
 
 def mcp(
     root: Annotated[
-        Path, typer.Argument(metavar="ROOT", help="The only folder that it reads and writes.", exists=True, file_okay=False)
+        Path,
+        typer.Argument(metavar="ROOT", help="The only folder that it reads and writes.", exists=True, file_okay=False),
     ] = Path(),
 ) -> None:
     """Serve an assistant over MCP, on standard input and output. It never deploys or runs."""
@@ -27,6 +28,7 @@ def mcp(
         typer.echo(_NO_EXTRA, err=True)
         raise typer.Exit(1)
     from sdp_dagster.authoring.mcp_server import serve
-    from sdp_dagster.cli.validate import as_json
+    from sdp_dagster.authoring.mcp_tools import Reports
+    from sdp_dagster.cli import add, validate
 
-    serve(root, as_json)
+    serve(root, Reports(validate.report, add.as_json))

@@ -4,7 +4,7 @@ from pathlib import Path
 from sdp_dagster.cli import output
 from sdp_dagster.onboarding.lineage import source_name
 from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.onboarding.registry import Registry, read_project
 
 
 def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: bool) -> int:
@@ -12,18 +12,7 @@ def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: b
     tables = registry.tables.values()
     found = Counter(diagnostic.severity for diagnostic in registry.diagnostics)
     if as_json:
-        listed = [
-            {
-                "name": table.name,
-                "layer": table.layer,
-                "group": table.group,
-                "upstream": table.upstream,
-                "checks": [rule.check for rule in table.checks],
-                "quarantine_of": table.quarantine_of,
-            }
-            for table in tables
-        ]
-        output.print_json({"tables": listed, "diagnostics": output.diagnostics_json(registry.diagnostics)})
+        output.print_json(report(registry))
     else:
         out = output.console()
         if registry.valid:
@@ -38,3 +27,19 @@ def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: b
         totals = {"table": len(tables), "error": found["error"], "warning": found["warning"]}
         out.print(", ".join(output.counted(number, noun) for noun, number in totals.items()))
     return 1 if found["error"] or (strict and found["warning"]) else 0
+
+
+def report(registry: Registry) -> dict[str, object]:
+    """What --json prints, and the MCP server answers."""
+    listed = [
+        {
+            "name": table.name,
+            "layer": table.layer,
+            "group": table.group,
+            "upstream": table.upstream,
+            "checks": [rule.check for rule in table.checks],
+            "quarantine_of": table.quarantine_of,
+        }
+        for table in registry.tables.values()
+    ]
+    return {"tables": listed, "diagnostics": output.diagnostics_json(registry.diagnostics)}

@@ -1,0 +1,85 @@
+"""The one folder that an assistant can reach, on the disk and in git."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sdp_dagster.changes.git import GitView
+from sdp_dagster.onboarding.limits import spend
+from sdp_dagster.onboarding.paths import anchored, fetchable, is_remote
+from sdp_dagster.onboarding.views import Kind, View
+
+_OUTSIDE = "it is outside the root folder of the MCP server"
+
+
+class Refusal(Exception):
+    """The text is for the assistant, with the cause and the fix."""
+
+
+class Root(View):
+    """Whatever lies outside is a file that cannot be read, so a project that needs it says so, and learns nothing."""
+
+    def __init__(self, folder: Path, view: View | None = None) -> None:
+        self.folder = Path(os.path.realpath(folder))
+        self._view = view or View()
+
+    def holds(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.folder)
+
+    def path(self, text: str) -> Path:
+        """A tool's argument, which starts at the root."""
+        path = Path(anchored(text, self.folder))
+        if is_remote(text) or not self.holds(path):
+            raise Refusal(f"{text!r} is outside the root folder {self.folder}. Name a path inside it.")
+        return path
+
+    def kind(self, path: Path) -> Kind:
+        if self.holds(path):
+            return self._view.kind(path)
+        # The reader then looks for the copy that `fetch` made.
+        return None if fetchable(str(path)) else "file"
+
+    def read(self, path: Path) -> bytes | str:
+        return self._view.read(path) if self.holds(path) else _OUTSIDE
+
+    def glob(self, folder: Path, pattern: str) -> list[str]:
+        """A part at a time, so that no folder outside is listed. A way out stays as a match, to be reported."""
+        if "\0" in pattern or pattern.endswith("/"):
+            return []
+        parts = Path(pattern).parts
+        places = [folder]
+        for part in (*parts, *(["*"] if parts[-1:] == ("**",) else [])):
+            found = self._below(places) if part == "**" else (p for place in places for p in self._inside(place, part))
+            places = list(dict.fromkeys(found))
+        return sorted(str(place) for place in places if self.kind(place))
+
+    def _inside(self, place: Path, part: str) -> list[Path]:
+        spend("entries", 1)
+        if glob.escape(part) == part or not self.holds(place):
+            return [Path(os.path.normpath(place / part))]
+        return [place / name for name in self._view.glob(place, part)]
+
+    def _below(self, places: Iterable[Path]) -> Iterator[Path]:
+        pending, seen = list(places), set()
+        for place in pending:
+            if not self.holds(place):
+                yield place
+            elif self._view.kind(place) == "folder" and (real := os.path.realpath(place)) not in seen:
+                seen.add(real)
+                yield place
+                pending += self._inside(place, "*")
+
+
+class Commit(Root):
+    """The root as a commit has it. The commit's own links may lead elsewhere than today's."""
+
+    def __init__(self, folder: Path, git: GitView) -> None:
+        super().__init__(folder, git)
+        self._git = git
+
+    def holds(self, path: Path) -> bool:
+        if not super().holds(path):
+            return False
+        name = self._git._name(path)
+        return name is None or (self._git._top / name).is_relative_to(self.folder)
