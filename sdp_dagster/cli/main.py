@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from sdp_dagster.cli.add import add
 from sdp_dagster.cli.options import (
     Backend,
     BackendOption,
@@ -276,6 +277,9 @@ def dev(
     from sdp_dagster.cli.dev import run
 
     raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), host, port))
+
+
+app.command()(add)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""The parts of `add`. Its entry point is `authoring.adding`."""

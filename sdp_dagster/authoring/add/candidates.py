@@ -1,0 +1,49 @@
+"""Sources that may become rows, whichever way they were found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sdp_dagster.authoring.add.request import Skipped
+from sdp_runtime.spec import Location
+
+
+@dataclass(frozen=True)
+class Candidate:
+    source_format: str
+    # The format and the source as the user is told them.
+    format: str
+    source: str
+    # What a table's name is made from, unless it is given.
+    stem: str
+    # By environment.
+    paths: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, str] = field(default_factory=dict)
+    options: Mapping[str, str] = field(default_factory=dict)
+    ddl: str | None = None
+    # Whether a column has a name that Delta takes only with column mapping.
+    odd_names: bool = False
+    snapshot: Mapping[str, object] | None = None
+    bronze_table: str | None = None
+    silver_table: str | None = None
+    id: str | None = None
+    group: str | None = None
+    system: str | None = None
+    comment: str | None = None
+    # Where the user wrote it, to report its problems there.
+    origin: Location | None = None
+
+
+@dataclass
+class Findings:
+    candidates: list[Candidate] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # How many of the skipped are in the project already.
+    known: int = 0
+
+    def skip(self, source: str, reason: str) -> None:
+        self.skipped.append(Skipped(source, reason))
+
+    def skip_known(self, source: str, reader: str) -> None:
+        self.known += 1
+        self.skip(source, f"It is already read by {reader}.")

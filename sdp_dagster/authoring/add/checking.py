@@ -1,0 +1,56 @@
+"""Validates the project as it would be, in every target and environment."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sdp_dagster.authoring.add.existing import Existing
+from sdp_dagster.authoring.add.request import AddError
+from sdp_dagster.authoring.add.rows import NewRow
+from sdp_dagster.authoring.add.views import Overlay
+from sdp_dagster.onboarding.diagnostics import Diagnostic, shown_file
+from sdp_dagster.onboarding.project import Overrides
+from sdp_dagster.onboarding.registry import Registry, read_project
+
+
+def check(
+    existing: Existing, files: Mapping[Path, bytes], rows: Sequence[NewRow], lines: Sequence[int]
+) -> tuple[Registry, list[Diagnostic]]:
+    """The chosen target's registry, its errors, and what the new rows bring. `lines` are where they start."""
+    view = Overlay(existing.view, files)
+    registry = read_project(existing.path, existing.overrides, view)
+    if existing.file not in registry.project.files:
+        raise AddError(f"The project would not read {shown_file(existing.file)}. List it under `onboarding` in sdp.yml.")
+
+    def is_new(d: Diagnostic) -> bool:
+        return d.at.line >= lines[0] if d.at.file == str(existing.file) else Path(d.at.file) in files
+
+    found = [d for d in registry.diagnostics if d.severity == "error" or (d.severity == "warning" and is_new(d))]
+    seen = {(d.code, d.at) for d in found}
+    for label, overrides in _others(existing) if registry.valid else ():
+        for d in read_project(existing.path, overrides, view).diagnostics:
+            # Another target may get its variables from flags, and its side files from `fetch`.
+            if is_new(d) and d.severity != "info" and d.code != "placeholder" and (d.code, d.at) not in seen:
+                seen.add((d.code, d.at))
+                severity = "warning" if d.code == "missing-file" else d.severity
+                found.append(replace(d, severity=severity, message=f"With {label}: {d.message}"))
+
+    def at_origin(d: Diagnostic) -> Diagnostic:
+        in_row = is_new(d) and d.at.file == str(existing.file)
+        origin = rows[bisect_right(lines, d.at.line) - 1].candidate.origin if in_row else None
+        return replace(d, at=origin) if origin else d
+
+    return registry, list(dict.fromkeys(map(at_origin, found)))
+
+
+def _others(existing: Existing) -> Iterator[tuple[str, Overrides]]:
+    project, given = existing.project, existing.overrides
+    covered = {project.env}
+    for name, target in project.settings.targets.items():
+        if name != project.target_name:
+            covered.add(target.env or name)
+            yield f"--target {name}", Overrides(name, variables=given.variables, paths=given.paths)
+    for env in existing.environments:
+        if env not in covered:
+            yield f"--env {env}", replace(given, env=env)

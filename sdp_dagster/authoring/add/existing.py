@@ -1,0 +1,154 @@
+"""The project before anything is added: its rows as written, and the file that gains the new ones."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+from sdp_dagster.authoring.add.request import AddError, AddRequest
+from sdp_dagster.authoring.add.views import Confined, Overlay
+from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, shown_file
+from sdp_dagster.onboarding.document import read_document
+from sdp_dagster.onboarding.paths import anchored
+from sdp_dagster.onboarding.placeholders import fill
+from sdp_dagster.onboarding.project import Overrides, Project
+from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.onboarding.views import View
+from sdp_runtime.spec import Source, Table
+
+_SUFFIXES = (".yml", ".yaml", ".json")
+
+
+@dataclass(frozen=True)
+class Row:
+    file: Path
+    fields: dict[str, Any]
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key)
+        return value.strip() if isinstance(value, str) else ""
+
+    def texts(self, key: str) -> dict[str, str]:
+        """The members of a map that are text."""
+        value = self.fields.get(key)
+        return {k: v for k, v in value.items() if isinstance(v, str) and v} if isinstance(value, dict) else {}
+
+
+@dataclass(frozen=True)
+class Site:
+    """What to read as the project, and the file that PATH names, if it does."""
+
+    path: Path
+    folder: Path
+    file: Path | None
+
+
+def locate(request: AddRequest, view: Confined) -> Site:
+    """Ids and names are unique in a whole project, so one of its files stands for all of it."""
+    path = Path(anchored(str(request.path), view.start))
+    view.require(path)
+    if view.kind(path) is None and (path.suffix.lower() not in _SUFFIXES or path.stem == "sdp"):
+        raise AddError(f"{shown_file(path)} does not exist. Name a project, or an onboarding file to create.")
+    project = _settings(path, request.overrides, _with_file(view, path))
+    if view.kind(project.folder) != "folder":
+        raise AddError(f"The folder {shown_file(project.folder)} does not exist. Create it first.")
+    if not project.single_file:
+        return Site(path, project.folder, None)
+    settings = project.settings_file.path
+    whole = settings and _lists(settings, request.overrides, view, path)
+    return Site(settings if settings and whole else path, project.folder, path)
+
+
+class Existing:
+    def __init__(self, site: Site, request: AddRequest, view: Confined) -> None:
+        """Raises ProjectError if the project has errors, other than having no rows yet."""
+        self.view, self.path, self.overrides = view, site.path, request.overrides
+        self.notes: list[str] = []
+        file = site.file
+        if file is None and not (empty := _settings(site.path, self.overrides, view)).files:
+            file = _first_file(empty)
+        seen = _with_file(view, file) if file else view
+        self.registry = read_project(site.path, self.overrides, seen)
+        self.project = self.registry.project
+        self.rows = [row for path in self.project.files for row in _rows(self.project.view, path)]
+        self.file = file or self._choose_file(request.group)
+        if errors := [d for d in self.registry.diagnostics if d.severity == "error" and not self._may_pass(d)]:
+            raise ProjectError(errors)
+        view.require(self.file)
+        content = seen.read(self.file) if self.file not in self.project.files else self.project.view.read(self.file)
+        if isinstance(content, str) and view.kind(self.file):
+            raise AddError(f"Cannot read {shown_file(self.file)}: {content}. Name another file.")
+        # None for a file that is to be created.
+        self.content = content if view.kind(self.file) and isinstance(content, bytes) else None
+
+    @cached_property
+    def environments(self) -> list[str]:
+        """The chosen one first."""
+        keys = {key for row in self.rows for key in row.fields}
+        named = {match[1] for key in keys if (match := re.fullmatch(r"bronze_database_(?!quar)(.+)", key))}
+        return [self.project.env, *sorted((named | self.project.environments) - {self.project.env})]
+
+    @cached_property
+    def sources(self) -> list[tuple[Source, Table]]:
+        tables = (table for table in self.registry.tables.values() if not table.quarantine_of)
+        return [(flow.source, table) for table in tables for flow in table.flows]
+
+    def models(self, group: str | None) -> list[Row]:
+        """The rows to take defaults from, best first: those of the group, then of the file, latest first."""
+
+        def distance(row: Row) -> tuple[bool, bool]:
+            return not (group and self.group_of(row) == self.filled(group)), row.file != self.file
+
+        return sorted(reversed(self.rows), key=distance)
+
+    def filled(self, text: str) -> str:
+        return fill(text, self.project.variables)[0]
+
+    def group_of(self, row: Row) -> str:
+        return self.filled(row.text("data_flow_group"))
+
+    def _choose_file(self, group: str | None) -> Path:
+        files = self.project.files
+        if group and (own := [row.file for row in self.rows if self.group_of(row) == self.filled(group)]):
+            return own[-1]
+        file = next((file for file in files if file not in {row.file for row in self.rows}), files[-1])
+        if len(files) > 1:
+            self.notes.append(
+                f"The project has {len(files)} onboarding files, and {shown_file(file)} was chosen. "
+                "For another, give it as PATH, or pass one of its groups as --group."
+            )
+        return file
+
+    def _may_pass(self, error: Diagnostic) -> bool:
+        """What the first rows may cure. The result is validated in any case."""
+        no_files = error.code == "missing-file" and not self.project.files and self.project.settings_file.readable
+        return no_files or (error.code, error.at.file) == ("empty-file", str(self.file))
+
+
+def _settings(path: Path, overrides: Overrides, view: View) -> Project:
+    return Project(path, overrides, view, Diagnostics())
+
+
+def _with_file(view: View, file: Path) -> View:
+    return view if view.kind(file) else Overlay(view, {file: b""})
+
+
+def _lists(settings: Path, overrides: Overrides, view: View, file: Path) -> bool:
+    project = _settings(settings, overrides, _with_file(view, file))
+    if project.settings.onboarding:
+        return file in project.files
+    return file.parent == project.folder and file.suffix.lower() in _SUFFIXES
+
+
+def _first_file(project: Project) -> Path:
+    """A name that the project's first pattern matches."""
+    pattern = next(iter(project.settings.onboarding), "*").replace("**/", "")
+    file = Path(anchored(re.sub(r"\*+", "onboarding", pattern), project.folder))
+    return file if file.suffix else file.with_suffix(".yml")
+
+
+def _rows(view: View, file: Path) -> list[Row]:
+    root = read_document(view, file, Diagnostics())
+    nodes = [] if root is None else root.value if isinstance(root.value, list) else [root]
+    return [Row(file, cast(dict[str, Any], node.plain())) for node in nodes if isinstance(node.value, dict)]

@@ -1,0 +1,107 @@
+"""What `add` is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdp_dagster.onboarding.diagnostics import Diagnostic
+from sdp_dagster.onboarding.options import FILE_FORMATS
+from sdp_dagster.onboarding.project import Overrides
+
+FORMATS = (*FILE_FORMATS, "delta", "kafka")
+_ORIGINS = ("source", "from_folder", "from_catalog", "from_topics", "from_inventory")
+
+
+class AddError(Exception):
+    """Nothing can be added. The text has the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class AddRequest:
+    """The fields are the command's flags. Set exactly one of `source` and the `from_*`."""
+
+    # A project folder, an sdp.yml, or the onboarding file to add to, which need not exist.
+    path: Path = Path()
+    overrides: Overrides = field(default_factory=Overrides)
+    # One flow: a path, or with `format` a Delta table or a topic.
+    source: str | None = None
+    format: str | None = None
+    table: str | None = None
+    from_folder: str | None = None
+    # catalog.schema, or catalog.schema.pattern.
+    from_catalog: str | None = None
+    from_topics: tuple[str, ...] = ()
+    from_inventory: Path | None = None
+    brokers: str | None = None
+    # Reader options of every new flow.
+    options: Mapping[str, str] = field(default_factory=dict)
+    group: str | None = None
+    # [catalog.]schema
+    bronze_schema: str | None = None
+    silver_schema: str | None = None
+    bronze_only: bool = False
+    dry_run: bool = False
+    # If set, relative paths start here, and no file outside it is read or written, also not through a link.
+    root: Path | None = None
+
+    def misuse(self) -> str | None:
+        """Why these fields do not go together."""
+        if sum(bool(getattr(self, name)) for name in _ORIGINS) != 1:
+            return f"Pass exactly one of {', '.join('--' + name.replace('_', '-') for name in _ORIGINS)}."
+        if (self.format or self.table) and not self.source:
+            return "--format and --table describe one flow, so they need --source."
+        if self.format and not self.known_format:
+            return f"--format is one of {', '.join(FORMATS)}."
+        if self.brokers and not (self.from_topics or self.from_inventory or self.known_format == "kafka"):
+            return "--brokers is only for topics."
+        if self.bronze_only and self.silver_schema:
+            return "--bronze-only excludes --silver-schema."
+        return None
+
+    @property
+    def known_format(self) -> str | None:
+        return next((name for name in FORMATS if name.lower() == (self.format or "").lower()), None)
+
+
+@dataclass(frozen=True)
+class AddedFlow:
+    id: str
+    group: str
+    # A file format, or delta, kafka, eventhub or snapshot.
+    format: str
+    # The path, table or topic, as the row has it.
+    source: str
+    # Full names in the chosen target, bronze first.
+    tables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    source: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: Path
+    created: bool
+    # All of a new file. Of an existing one, the rows that it gains.
+    text: str
+
+
+@dataclass(frozen=True)
+class AddOutcome:
+    flows: tuple[AddedFlow, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    # The onboarding file comes first. Empty after a failure.
+    files: tuple[FileChange, ...] = ()
+    # Choices that were made for the user, and input that was not used.
+    notes: tuple[str, ...] = ()
+    # The errors that stopped it, or the warnings that the new rows bring.
+    diagnostics: tuple[Diagnostic, ...] = ()
+    error: str | None = None
+    written: bool = False
+
+    @property
+    def success(self) -> bool:
+        return self.error is None

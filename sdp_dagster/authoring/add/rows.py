@@ -1,0 +1,190 @@
+"""Candidates to rows: ids, names, and the schemas that the project already uses."""
+
+import itertools
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+from sdp_dagster.authoring.add.candidates import Candidate, Findings
+from sdp_dagster.authoring.add.existing import Existing
+from sdp_dagster.authoring.add.request import AddRequest
+from sdp_dagster.authoring.add.side_files import SideFiles
+from sdp_dagster.dataflowspec.files import as_yaml
+from sdp_dagster.onboarding.names import dagster_name
+from sdp_dagster.onboarding.placeholders import PLACEHOLDER
+from sdp_runtime.spec import Source, kafka
+
+_FIRST_ID = 100
+_NUMBER = re.compile(r"[0-9]{1,30}")
+# By environment: the catalog, which may be empty, and the database.
+Schemas = dict[str, tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class NewRow:
+    candidate: Candidate
+    id: str
+    group: str
+    fields: dict[str, object]
+
+
+class RowMaker:
+    def __init__(self, existing: Existing, request: AddRequest, findings: Findings, as_json: bool) -> None:
+        self._existing, self._request, self._findings, self._as_json = existing, request, findings, as_json
+        self._env = existing.project.env
+        self._medallion = getattr(existing.project.settings, "conventions", None) == "medallion"
+        self._taken = set(existing.registry.tables)
+        self._schemas = cache(self._find_schemas)
+        self.side_files = SideFiles(existing)
+        # What is read, to the names of the tables that read it.
+        self._readers: dict[str, list[str]] = defaultdict(list)
+        for source, table in existing.sources:
+            for identity in _identities(source):
+                self._readers[identity].append(table.name)
+        ids = [existing.filled(row.text("data_flow_id")) for row in existing.rows]
+        numbers = [id for id in (*ids, *(c.id or "" for c in findings.candidates)) if _NUMBER.fullmatch(id)]
+        highest = max(numbers, key=int, default=str(_FIRST_ID - 1))
+        self._ids = (str(number).zfill(len(highest)) for number in itertools.count(int(highest) + 1))
+        nearest = next(iter(existing.models(None)), None)
+        self._group = request.group or (nearest.text("data_flow_group") if nearest else "main")
+
+    def rows(self) -> list[NewRow]:
+        return [row for candidate in self._findings.candidates if (row := self._row(candidate))]
+
+    def _row(self, candidate: Candidate) -> NewRow | None:
+        group = candidate.group or self._group
+        readers = self._readers[self._identity(candidate)]
+        # A name that is given may ask for a second table from one source.
+        wanted = candidate.bronze_table and self._full(group, "bronze", self._named("bronze", candidate.bronze_table))
+        if reader := next((name for name in readers if not wanted or name == wanted), None):
+            self._findings.skip_known(candidate.source, reader)
+            return None
+        names = self._names(candidate, group)
+        readers.append(self._full(group, "bronze", names["bronze"]))
+
+        id = candidate.id or next(self._ids)
+        fields: dict[str, object] = {"data_flow_id": id, "data_flow_group": group}
+        fields |= {"source_system": candidate.system} if candidate.system else {}
+        details = {f"source_path_{env}": path for env, path in candidate.paths.items()} | dict(candidate.details)
+        if candidate.ddl:
+            stem = names["bronze"].removeprefix("bronze_")
+            details["source_schema_path"] = self.side_files.add(self.side_files.schemas, _slug(stem), ".ddl", candidate.ddl)
+        fields |= {"source_format": candidate.source_format, "source_details": details}
+        for layer, name in names.items():
+            fields |= self._layer(candidate, group, layer, name)
+        return NewRow(candidate, id, group, fields)
+
+    def _layer(self, candidate: Candidate, group: str, layer: str, name: str) -> dict[str, object]:
+        schemas = self._schemas(group, layer)
+        fields: dict[str, object] = {f"{layer}_catalog_{env}": pair[0] for env, pair in schemas.items() if pair[0]}
+        fields |= {f"{layer}_database_{env}": pair[1] for env, pair in schemas.items()}
+        fields[f"{layer}_table"] = name
+        if candidate.comment or self._medallion:
+            made = f"{'Raw' if layer == 'bronze' else 'Refined'} records of {candidate.stem}."
+            # Braces would be filled in as a variable.
+            fields[f"{layer}_table_comment"] = PLACEHOLDER.sub(r"(\1)", candidate.comment or made)
+        if candidate.odd_names:
+            fields[f"{layer}_table_properties"] = {"delta.columnMapping.mode": "name"}
+        if candidate.snapshot:
+            # Silver follows bronze's rows as they are, since a stream cannot read a table that is merged into.
+            fields[f"{layer}_apply_changes_from_snapshot"] = dict(candidate.snapshot)
+        if layer == "silver":
+            path = self._transformation(name)
+            return fields | {f"silver_transformation_json_{env}": path for env in schemas}
+        given = {key.lower() for key in self._request.options}
+        options = {key: value for key, value in candidate.options.items() if key.lower() not in given}
+        options |= self._request.options
+        return fields | ({"bronze_reader_options": options} if options else {})
+
+    def _transformation(self, table: str) -> str:
+        entries = [{"target_table": table, "select_exp": ["*"]}]
+        text, suffix = (json.dumps(entries, indent=2) + "\n", ".json") if self._as_json else (as_yaml(entries), ".yml")
+        return self.side_files.add(self.side_files.transformations, _slug(table), suffix, text)
+
+    def _names(self, candidate: Candidate, group: str) -> dict[str, str]:
+        """By layer. A name that is made up gives way to one that is taken; a given one is an error then."""
+        first = candidate.bronze_table or _slug(candidate.stem)
+        for number in itertools.count(1):
+            stem = first if number == 1 else f"{first}_{number}"
+            names = {"bronze": self._named("bronze", stem)}
+            if not self._request.bronze_only:
+                silver = self._named("silver", stem.removeprefix("bronze_") if self._medallion else stem)
+                if self._full(group, "silver", silver) == self._full(group, "bronze", names["bronze"]):
+                    silver += "_silver"
+                names["silver"] = self._named("silver", candidate.silver_table or silver)
+            full = {self._full(group, layer, name) for layer, name in names.items()}
+            is_own_source = self._identity(candidate).removeprefix("table ") in full
+            if candidate.bronze_table or not (full & self._taken or is_own_source):
+                break
+        if number > 1:
+            self._findings.notes.append(f"The name {first} is taken, so {candidate.source} becomes {stem}.")
+        self._taken |= full
+        return names
+
+    def _named(self, layer: str, name: str) -> str:
+        return f"{layer}_{name}" if self._medallion and not name.lower().startswith(f"{layer}_") else name
+
+    def _full(self, group: str, layer: str, name: str) -> str:
+        parts = (*self._schemas(group, layer)[self._env], name)
+        return self._existing.filled(".".join(filter(None, parts))).lower()
+
+    def _find_schemas(self, group: str, layer: str) -> Schemas:
+        variables, models = self._existing.project.variables, self._existing.models(group)
+        given = self._request.bronze_schema if layer == "bronze" else self._request.silver_schema
+        default = f"{{{layer}_schema}}" if f"{layer}_schema" in variables else layer
+        found: Schemas = {}
+        for env in self._existing.environments:
+            pairs = ((row.text(f"{layer}_catalog_{env}"), row.text(f"{layer}_database_{env}")) for row in models)
+            if own := next((pair for pair in pairs if pair[1]), None):
+                found[env] = own
+            elif layer == "silver" and not any(row.text(f"silver_database_{self._env}") for row in models):
+                found[env] = _in_schema(self._schemas(group, "bronze")[env], default)
+            else:
+                found[env] = found.get(self._env, ("{uc_catalog_name}" if "uc_catalog_name" in variables else "", default))
+        return {env: _in_schema(pair, given) for env, pair in found.items()} if given else found
+
+    def _identity(self, candidate: Candidate) -> str:
+        details = {key: self._existing.filled(value) for key, value in candidate.details.items()}
+        if candidate.paths:
+            written = self._existing.filled(candidate.paths[self._env])
+            path = self._existing.project.paths.resolve(written, self._existing.file.parent).resolved
+            return _path_identity(path, candidate.options.get("pathGlobFilter"))
+        if "source_table" in details:
+            return f"table {details.get('source_database')}.{details['source_table']}".lower()
+        brokers = details.get(kafka.SERVERS) or details.get("eventhub.namespace") or ""
+        return f"topic {brokers} {details.get('subscribe') or details.get('eventhub.name')}"
+
+
+def _identities(source: Source) -> list[str]:
+    if source.table:
+        return [f"table {source.table}"]
+    if source.path:
+        return [_path_identity(source.path.resolved, name) for name in {None, source.option("pathGlobFilter")}]
+    brokers = source.option("eventhub.namespace") or source.option(kafka.SERVERS) or ""
+    # Candidates that copy a secret's name have no address either.
+    brokers = "" if brokers.startswith("{{secrets/") else brokers
+    topics = source.option("subscribe") or source.option("eventhub.name") or ""
+    return [f"topic {brokers} {topic.strip()}" for topic in {topics, *topics.split(",")}]
+
+
+def _path_identity(path: str, name_filter: str | None) -> str:
+    return f"path {path.rstrip('/')} {name_filter or ''}"
+
+
+def _in_schema(old: tuple[str, str], schema: str) -> tuple[str, str]:
+    """Another schema in the same catalog, unless it names its own."""
+    if len(own := _parts(schema)) > 1:
+        return own[0], ".".join(own[1:])
+    return old[0], ".".join([*_parts(old[1])[:-1], schema])
+
+
+def _parts(name: str) -> list[str]:
+    """A placeholder may hold dots too."""
+    return re.split(r"\.(?![^{}]*\})", name)
+
+
+def _slug(text: str) -> str:
+    name = re.sub(r"_+", "_", dagster_name(text.encode(errors="replace").decode())).strip("_").lower()[:200]
+    return f"t_{name}" if name[0].isdigit() else name

@@ -1,0 +1,45 @@
+"""Kafka topics and Event Hubs, connected as the project's other rows are."""
+
+import re
+
+from sdp_dagster.authoring.add.candidates import Candidate
+from sdp_dagster.authoring.add.existing import Existing
+from sdp_dagster.authoring.add.request import AddError
+from sdp_dagster.onboarding.diagnostics import quoted
+from sdp_runtime.spec.kafka import SERVERS
+
+# Spark's default would pass over all that the topic holds.
+_FROM_THE_START = {"startingOffsets": "earliest"}
+
+
+def topic(name: str, brokers: str | None, existing: Existing) -> Candidate:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", existing.filled(name)):
+        raise AddError(
+            f"{quoted(name)} is not a topic's name, which has letters, digits and . _ - only. "
+            "Name each topic: patterns are not looked up."
+        )
+    details, options = _connection(existing, "kafka", SERVERS, brokers)
+    if not details and not options:
+        raise AddError(f"No row has Kafka brokers to use for {name}. Pass --brokers HOST:PORT.")
+    details = {"subscribe": name, **details}
+    return Candidate("kafka", "kafka", name, existing.filled(name), details=details, options=options | _FROM_THE_START)
+
+
+def event_hub(name: str, namespace: str | None, existing: Existing) -> Candidate:
+    details, options = _connection(existing, "eventhub", "eventhub.namespace", namespace)
+    details = {"eventhub.port": "9093", **details, "eventhub.name": name}
+    stem = existing.filled(name)
+    return Candidate("eventhub", "eventhub", name, stem, details=details, options=options | _FROM_THE_START)
+
+
+def _connection(existing: Existing, kind: str, key: str, address: str | None) -> tuple[dict[str, str], dict[str, str]]:
+    """The client settings of the nearest row, as details and reader options. Never those of another address."""
+    for row in existing.models(None):
+        details, options = (
+            {k: v for k, v in row.texts(field).items() if k.startswith(("kafka", "eventhub.")) and k != "kafka.group.id"}
+            for field in ("source_details", "bronze_reader_options")
+        )
+        own = options.get(key) or details.get(key, "")
+        if row.text("source_format").lower() == kind and (not address or existing.filled(own) == existing.filled(address)):
+            return details | ({key: own} if own else {}), {k: v for k, v in options.items() if k != key}
+    return {key: address} if address else {}, {}

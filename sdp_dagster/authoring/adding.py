@@ -1,0 +1,87 @@
+"""Adds flows to a project. Prints nothing, and answers a user's mistake with an outcome, not an exception."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from sdp_dagster.authoring.add.appending import append_rows, is_json
+from sdp_dagster.authoring.add.candidates import Findings
+from sdp_dagster.authoring.add.catalog import delta_table, from_catalog
+from sdp_dagster.authoring.add.checking import check
+from sdp_dagster.authoring.add.existing import Existing, locate
+from sdp_dagster.authoring.add.request import AddedFlow, AddError, AddOutcome, AddRequest, FileChange, Skipped
+from sdp_dagster.authoring.add.rows import RowMaker
+from sdp_dagster.authoring.add.topics import topic
+from sdp_dagster.authoring.add.views import Confined
+from sdp_dagster.authoring.add.writing import turn_in, write
+from sdp_dagster.onboarding.diagnostics import ProjectError
+
+__all__ = ["AddOutcome", "AddRequest", "AddedFlow", "FileChange", "Skipped", "add_flows"]
+
+
+def add_flows(request: AddRequest) -> AddOutcome:
+    """Writes all of the outcome's files, or none."""
+    if misuse := request.misuse():
+        return AddOutcome(error=misuse)
+    view, findings = Confined(request.root), Findings()
+    try:
+        site = locate(request, view)
+        with turn_in(site.folder):
+            outcome = _add(request, Existing(site, request, view), findings)
+    except AddError as error:
+        outcome = AddOutcome(error=str(error))
+    except ProjectError as error:
+        outcome = AddOutcome(diagnostics=error.diagnostics, error="Correct these errors first.")
+    except OSError as error:
+        outcome = AddOutcome(error=f"Cannot read {error.filename}: {error.strerror}. Correct that, and try again.")
+    except UnicodeEncodeError as error:
+        outcome = AddOutcome(error=f"{error.object[max(error.start - 40, 0) : error.end]!a} is not UTF-8. Rename it.")
+    return replace(outcome, skipped=tuple(findings.skipped), notes=tuple(dict.fromkeys(findings.notes)))
+
+
+def _add(request: AddRequest, existing: Existing, findings: Findings) -> AddOutcome:
+    _find(request, existing, findings)
+    old = existing.content or b""
+    maker = RowMaker(existing, request, findings, is_json(existing.file, old[:100].decode("ascii", "ignore")))
+    rows = maker.rows()
+    if not rows:
+        return AddOutcome(error=None if findings.known else "There is no source that can be added.")
+    findings.notes += existing.notes
+
+    appended = append_rows(existing.file, old, [row.fields for row in rows])
+    side_files = {path: text.encode() for path, text in maker.side_files.texts.items()}
+    registry, diagnostics = check(existing, {existing.file: appended.content, **side_files}, rows, appended.lines)
+    if any(d.severity == "error" for d in diagnostics):
+        return AddOutcome(diagnostics=tuple(diagnostics), error="The project would have these errors.")
+    if not request.dry_run:
+        write(existing.file, existing.content, appended.content, side_files)
+
+    tables = defaultdict(list)
+    for table in registry.tables.values():
+        tables[table.flow_id].append(table.name)
+    created = existing.content is None
+    return AddOutcome(
+        flows=tuple(
+            AddedFlow(row.id, row.group, row.candidate.format, row.candidate.source, tuple(tables[row.id]))
+            for row in rows
+        ),
+        files=(
+            FileChange(existing.file, created, appended.content.decode() if created else appended.text),
+            *(FileChange(path, True, text) for path, text in maker.side_files.texts.items()),
+        ),
+        diagnostics=tuple(diagnostics),
+        written=not request.dry_run,
+    )
+
+
+def _find(request: AddRequest, existing: Existing, findings: Findings) -> None:
+    if request.from_catalog:
+        from_catalog(request.from_catalog, existing, findings)
+    elif request.from_topics:
+        findings.candidates += [topic(name, request.brokers, existing) for name in request.from_topics]
+    elif request.source and request.known_format == "kafka":
+        findings.candidates.append(topic(request.source, request.brokers, existing))
+    elif request.source and request.known_format == "delta":
+        findings.candidates.append(delta_table(request.source))
+
+    if request.table:
+        findings.candidates = [replace(candidate, bronze_table=request.table) for candidate in findings.candidates]
