@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from sdp_dagster.cli.add import add
 from sdp_dagster.cli.init import init
 from sdp_dagster.cli.mcp import mcp
 from sdp_dagster.cli.options import (
@@ -284,6 +285,7 @@ def dev(
 app.command()(init)
 app.command()(schema)
 app.command()(mcp)
+app.command()(add)
 
 
 def main() -> None:
