@@ -45,6 +45,8 @@ def checked_name(text: str) -> str:
     if not NAME.fullmatch(text.strip()):
         fix = "Use letters, digits and underscores, at most 255, and start with no digit."
         raise InitError(f"{quoted(text)} cannot name a catalog or a schema. {fix}")
+    if text.strip().lower() == "hive_metastore":
+        raise InitError("The Hive metastore is not supported. Name a catalog and a schema of Unity Catalog.")
     return text.strip().lower()
 
 

@@ -84,7 +84,7 @@ def _options(names: Iterable[str], prefixes: Iterable[str], others: Json | bool 
 
     return {
         "properties": {name: values.described(value(name), FIELDS.get(name)) for name in names},
-        "patternProperties": {f"{any_case(names)}|^{one_of(prefixes)}": True},
+        "patternProperties": {f"{any_case(names)}|^{one_of(prefixes)}": ref("text")},
         "additionalProperties": others,
     }
 
