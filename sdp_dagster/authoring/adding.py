@@ -8,6 +8,7 @@ from sdp_dagster.authoring.add.candidates import Findings
 from sdp_dagster.authoring.add.catalog import delta_table, from_catalog
 from sdp_dagster.authoring.add.checking import check
 from sdp_dagster.authoring.add.existing import Existing, locate
+from sdp_dagster.authoring.add.inventory import from_inventory
 from sdp_dagster.authoring.add.request import AddedFlow, AddError, AddOutcome, AddRequest, FileChange, Skipped
 from sdp_dagster.authoring.add.rows import RowMaker
 from sdp_dagster.authoring.add.topics import topic
@@ -82,6 +83,14 @@ def _find(request: AddRequest, existing: Existing, findings: Findings) -> None:
         findings.candidates.append(topic(request.source, request.brokers, existing))
     elif request.source and request.known_format == "delta":
         findings.candidates.append(delta_table(request.source))
+    elif request.from_inventory:
+        from_inventory(request.from_inventory, request, existing, findings)
+    else:
+        # It shares the engine's way to list files, which imports PySpark.
+        from sdp_dagster.authoring.add.folders import Folders
+
+        folders = Folders(request, existing, findings)
+        (folders.add_one if request.source else folders.add_all)(request.source or request.from_folder or "")
 
     if request.table:
         findings.candidates = [replace(candidate, bronze_table=request.table) for candidate in findings.candidates]

@@ -21,7 +21,9 @@ def check(
     view = Overlay(existing.view, files)
     registry = read_project(existing.path, existing.overrides, view)
     if existing.file not in registry.project.files:
-        raise AddError(f"The project would not read {shown_file(existing.file)}. List it under `onboarding` in sdp.yml.")
+        raise AddError(
+            f"The project would not read {shown_file(existing.file)}. List it under `onboarding` in sdp.yml."
+        )
 
     def is_new(d: Diagnostic) -> bool:
         return d.at.line >= lines[0] if d.at.file == str(existing.file) else Path(d.at.file) in files

@@ -100,7 +100,8 @@ class Existing:
         def distance(row: Row) -> tuple[bool, bool]:
             return not (group and self.group_of(row) == self.filled(group)), row.file != self.file
 
-        return sorted(reversed(self.rows), key=distance)
+        latest_first = self.rows[::-1]
+        return sorted(latest_first, key=distance)
 
     def filled(self, text: str) -> str:
         return fill(text, self.project.variables)[0]

@@ -1,7 +1,8 @@
 """How a source's path is written in a row, so that it holds in every environment."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -19,30 +20,32 @@ class Places:
         return self._project.side_paths.resolve(self._existing.filled(written), self._existing.file.parent).resolved
 
     def given(self, text: str) -> str:
-        """Where a flag's path leads. A path that only another target rewrites to this machine leads there."""
+        """Where a flag's path leads."""
         path = self._project.side_paths.resolve(self._existing.filled(text), self._existing.view.start).resolved
-        for prefix, folder in self._rewrites if not os.path.exists(path) else ():
-            if (rest := _below(path, self._existing.filled(prefix))) is not None and os.path.exists(folder + rest):
+        return self.local(path)
+
+    def local(self, path: str) -> str:
+        """Where another target finds a path on this machine, if the chosen one does not."""
+        for prefix, folder in () if os.path.exists(path) else self._rewrites:
+            if (rest := _below(path, self._existing.filled(prefix))) is not None and os.path.exists(folder):
                 return folder + rest
         return path
 
-    def written(self, path: str, tail: str = "") -> dict[str, str]:
-        """By environment. `tail` is a pattern to put below the path."""
-        forms = self._forms(path)
-        return {env: f"{form}/{tail}".removeprefix("./") if tail else form for env, form in forms.items()}
+    def written(self, path: str, pattern: str = "", escape: Callable[[str], str] = str) -> dict[str, str]:
+        """By environment. `pattern` goes below the path, and `escape` keeps the path's own names from being one."""
+        starts, rest = self._split(path)
+        ending = "/".join([*map(escape, rest.split("/")), *filter(None, [pattern])])
+        return {env: start + ending for env, start in starts.items()}
 
-    def _forms(self, path: str) -> dict[str, str]:
+    def _split(self, path: str) -> tuple[dict[str, str], str]:
+        """The start that the project writes in each environment, and the rest."""
         environments = self._existing.environments
-        prefix, rest = next(
-            ((p, rest) for p, folder in self._rewrites if (rest := _below(path, folder)) is not None), (None, "")
-        )
-        public = path if prefix is None else self._existing.filled(prefix) + rest
+        rewritten = ((p, rest) for p, folder in self._rewrites if (rest := _below(path, folder)) is not None)
+        prefix, rest = next(rewritten, ("", path))
         for filled, by_env in self._row_prefixes:
-            if (below := _below(public, filled)) is not None:
-                return {env: by_env.get(env, by_env[environments[0]]) + below for env in environments}
-        if prefix is not None:
-            return dict.fromkeys(environments, prefix + rest)
-        return dict.fromkeys(environments, self._plain(path))
+            if (below := _below(self._existing.filled(prefix) + rest, filled)) is not None:
+                return {env: by_env.get(env, by_env[environments[0]]) for env in environments}, below
+        return dict.fromkeys(environments, prefix), rest if prefix else self._plain(path)
 
     def _plain(self, path: str) -> str:
         """Relative, if it is near enough to move with the project."""
@@ -80,6 +83,12 @@ class Places:
                     is_local = not is_on_databricks(filled) and not os.path.isabs(filled)
                     found.setdefault(anchored(filled, row.file.parent) if is_local else filled, by_env)
         return sorted(found.items(), key=lambda pair: -len(pair[0]))
+
+
+def path_stem(path: str) -> str:
+    """Its last name that is no pattern, variable or partition."""
+    starts = (re.match(r"[^*?\[{$=.]*+(?!=)", name) for name in reversed(path.split("/")))
+    return next((start[0] for start in starts if start and start[0].strip("_- ")), "files")
 
 
 def _starts(paths: dict[str, str]) -> Iterator[dict[str, str]]:

@@ -70,7 +70,9 @@ class RowMaker:
         details = {f"source_path_{env}": path for env, path in candidate.paths.items()} | dict(candidate.details)
         if candidate.ddl:
             stem = names["bronze"].removeprefix("bronze_")
-            details["source_schema_path"] = self.side_files.add(self.side_files.schemas, _slug(stem), ".ddl", candidate.ddl)
+            details["source_schema_path"] = self.side_files.add(
+                self.side_files.schemas, _slug(stem), ".ddl", candidate.ddl
+            )
         fields |= {"source_format": candidate.source_format, "source_details": details}
         for layer, name in names.items():
             fields |= self._layer(candidate, group, layer, name)
@@ -142,7 +144,9 @@ class RowMaker:
             elif layer == "silver" and not any(row.text(f"silver_database_{self._env}") for row in models):
                 found[env] = _in_schema(self._schemas(group, "bronze")[env], default)
             else:
-                found[env] = found.get(self._env, ("{uc_catalog_name}" if "uc_catalog_name" in variables else "", default))
+                found[env] = found.get(
+                    self._env, ("{uc_catalog_name}" if "uc_catalog_name" in variables else "", default)
+                )
         return {env: _in_schema(pair, given) for env, pair in found.items()} if given else found
 
     def _identity(self, candidate: Candidate) -> str:

@@ -35,7 +35,9 @@ class SideFiles:
         crowded = {file.parent for file in (*project.files, self._existing.file)}
         for row, written in named:
             if written:
-                folder = Path(project.side_paths.resolve(self._existing.filled(written), row.file.parent).resolved).parent
+                folder = Path(
+                    project.side_paths.resolve(self._existing.filled(written), row.file.parent).resolved
+                ).parent
                 if folder.is_relative_to(project.folder) and folder not in crowded:
                     return folder
         return project.folder / default

@@ -36,10 +36,16 @@ def _connection(existing: Existing, kind: str, key: str, address: str | None) ->
     """The client settings of the nearest row, as details and reader options. Never those of another address."""
     for row in existing.models(None):
         details, options = (
-            {k: v for k, v in row.texts(field).items() if k.startswith(("kafka", "eventhub.")) and k != "kafka.group.id"}
+            {
+                k: v
+                for k, v in row.texts(field).items()
+                if k.startswith(("kafka", "eventhub.")) and k != "kafka.group.id"
+            }
             for field in ("source_details", "bronze_reader_options")
         )
         own = options.get(key) or details.get(key, "")
-        if row.text("source_format").lower() == kind and (not address or existing.filled(own) == existing.filled(address)):
+        if row.text("source_format").lower() == kind and (
+            not address or existing.filled(own) == existing.filled(address)
+        ):
             return details | ({key: own} if own else {}), {k: v for k, v in options.items() if k != key}
     return {key: address} if address else {}, {}
