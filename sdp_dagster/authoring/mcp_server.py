@@ -14,6 +14,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, TextContent, ToolAnnotations
 
+from sdp_dagster.authoring.mcp_process import restrict_process
 from sdp_dagster.authoring.mcp_root import Refusal, Root
 from sdp_dagster.authoring.mcp_tools import Answer, Reports, Tools
 
@@ -22,8 +23,6 @@ _INSTRUCTIONS = (
     "Paths start at the root folder, {root}, and cannot leave it. Nothing here deploys, runs or reads a table: "
     "for that, the user runs `sdp-dagster materialize` or `sdp-dagster deploy`."
 )
-# For `plan`. Otherwise git could start a repository's monitor hook, or fetch what a partial clone lacks.
-_QUIET_GIT = {"GIT_CONFIG_PARAMETERS": "'core.fsmonitor=false'", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
 
 class _Server(MCPServer[None]):
@@ -42,7 +41,7 @@ def serve(folder: Path, reports: Reports) -> None:
     root = Root(folder)
     # Messages give their paths from the working directory.
     os.chdir(root.folder)
-    os.environ.update(_QUIET_GIT)
+    restrict_process()
     tools, turn = Tools(root, reports), threading.Lock()
     instructions = _INSTRUCTIONS.format(root=root.folder)
     server = _Server("sdp-dagster", instructions=instructions, version=version("sdp-dagster"), log_level="WARNING")

@@ -227,7 +227,7 @@ One sample order has no quantity. It goes to `silver_orders_quarantine`, and its
 | Path | Holds |
 |---|---|
 | `sdp.yml` | Variables, and the targets `dev` (Spark) and `prod` (Databricks) |
-| `flows/` | Onboarding files. `sdp-dagster add` writes one for a folder of data |
+| `flows/` | Onboarding files. `sdp-dagster add --from-folder data` adds rows for new data |
 | `schemas/`, `transformations/`, `rules/` | The columns of sources, and the selects and rules of silver tables |
 | `data/` | Samples that stand in for the volume `landing` on `dev` |
 | `.sdp-schemas/` | JSON Schemas for your editor. `sdp-dagster schema --write` renews them |

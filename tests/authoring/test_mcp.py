@@ -10,14 +10,16 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from sdp_dagster.authoring.schema_flows import Vocabulary
 from tests.authoring.test_init import GIT, contents
+from tests.authoring.test_schema import parsed, passes
 from tests.sandbox import Sandbox, cli
 
 SECRET = "only_outside"
-# A server that imported any of these could start Spark or call a workspace.
+# Starting Spark takes the first of these, and calling a workspace or a bucket the others.
 SERVER = """
 import sys
-sys.modules.update(dict.fromkeys(["dagster", "pyspark", "databricks", "boto3"]))
+sys.modules.update(dict.fromkeys(["dagster", "databricks", "boto3"]))
 from sdp_dagster.cli.main import main
 main()
 """
@@ -122,6 +124,30 @@ def test_from_an_empty_folder_to_a_plan(assistant):
         assert assistant.call("plan", path="shop", against=against) == {"tables": expected, "notes": []}
     assert len(assistant.call("plan", path="shop")["tables"]) == 4
     assert "neither a path nor a git commit" in assistant.refusal("plan", path="shop", against="nothing")
+
+
+def test_a_folder_of_data_is_added_without_spark_and_only_from_the_root(assistant, inside):
+    assistant.call("init", path=inside.name, schema="s")
+    inside.write("data/stores/a.csv", "store_id,city\n1,Oslo\n")
+    inside.write("data/carriers/a.xml", "<all><carrier><code>a</code></carrier></all>")
+    (inside.folder / "data/linked").symlink_to(assistant.outside / "landing")
+
+    report = assistant.call("add", path=inside.name, from_folder=f"{inside.name}/data")
+
+    assert sorted(flow["format"] for flow in report["flows"]) == ["csv", "xml"]
+    assert any("takes Spark" in note for note in report["notes"])
+    assert any("leads out" in skipped["reason"] for skipped in report["skipped"])
+    stores = next(flow["tables"][0] for flow in report["flows"] if flow["format"] == "csv")
+    columns = assistant.call("inspect_table", path=inside.name, name=stores)["columns"]
+    assert [column["name"] for column in columns][:2] == ["store_id", "city"]
+    assert (inside.problems(), inside.problems(target="prod")) == ([], [])
+    assert passes("onboarding", parsed((inside.folder / "flows/orders.yml").read_text()), Vocabulary(("dev", "prod")))
+    for way in (
+        {"from_folder": "../outside/landing"},
+        {"from_folder": "way_out"},
+        {"source": "way_out/onboarding.json"},
+    ):
+        assert "leads out" in assistant.refusal("add", path=inside.name, **way)
 
 
 def test_a_broken_project_gets_its_diagnostics(assistant, inside):
