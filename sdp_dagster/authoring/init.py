@@ -18,6 +18,8 @@ from sdp_dagster.onboarding.project import Overrides, Project
 from sdp_dagster.onboarding.views import View
 
 DEFAULT_CATALOG = "main"
+# `validate` would refuse the project.
+_RESERVED = ("hive_metastore", "_sdp", "_delta_log")
 _WORKFLOW = ".github/workflows/pipelines.yml"
 # A repository may have these already. They are kept, and this says what they then lack.
 _IF_KEPT = {
@@ -45,8 +47,8 @@ def checked_name(text: str) -> str:
     if not NAME.fullmatch(text.strip()):
         fix = "Use letters, digits and underscores, at most 255, and start with no digit."
         raise InitError(f"{quoted(text)} cannot name a catalog or a schema. {fix}")
-    if text.strip().lower() == "hive_metastore":
-        raise InitError("The Hive metastore is not supported. Name a catalog and a schema of Unity Catalog.")
+    if text.strip().lower() in _RESERVED:
+        raise InitError(f"{quoted(text)} is reserved. Name a catalog and a schema of your own in Unity Catalog.")
     return text.strip().lower()
 
 
