@@ -8,7 +8,10 @@ from typing import Annotated
 
 import typer
 
+from sdp_dagster.cli.add import add
 from sdp_dagster.cli.export import export
+from sdp_dagster.cli.init import init
+from sdp_dagster.cli.mcp import mcp
 from sdp_dagster.cli.options import (
     Backend,
     BackendOption,
@@ -27,6 +30,7 @@ from sdp_dagster.cli.options import (
     overrides_of,
     project_option,
 )
+from sdp_dagster.cli.schema import schema
 from sdp_dagster.onboarding.collector import collect_rarely
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -280,6 +284,10 @@ def dev(
 
 
 app.add_typer(export, name="export")
+app.command()(init)
+app.command()(schema)
+app.command()(mcp)
+app.command()(add)
 
 
 def main() -> None:
