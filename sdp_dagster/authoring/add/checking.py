@@ -29,12 +29,13 @@ def check(
         return d.at.line >= lines[0] if d.at.file == str(existing.file) else Path(d.at.file) in files
 
     found = [d for d in registry.diagnostics if d.severity == "error" or (d.severity == "warning" and is_new(d))]
-    seen = {(d.code, d.at) for d in found}
+    seen = {(d.severity, d.code, d.at) for d in found}
     for label, overrides in _others(existing) if registry.valid else ():
         for d in read_project(existing.path, overrides, view).diagnostics:
             # Another target may get its variables from flags, and its side files from `fetch`.
-            if is_new(d) and d.severity != "info" and d.code != "placeholder" and (d.code, d.at) not in seen:
-                seen.add((d.code, d.at))
+            key = (d.severity, d.code, d.at)
+            if is_new(d) and d.severity != "info" and d.code != "placeholder" and key not in seen:
+                seen.add(key)
                 severity = "warning" if d.code == "missing-file" else d.severity
                 found.append(replace(d, severity=severity, message=f"With {label}: {d.message}"))
 

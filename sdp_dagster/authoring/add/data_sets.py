@@ -60,6 +60,8 @@ class Survey:
             is_split = bool(folders) and all(_PART_OF_A_TABLE.fullmatch(inner.name) for inner in folders)
             series = {_series(file.name)[0] for file in files if format_of(file.name)}
             is_table = is_split or (not folders and len(series) == 1 and not _is_named_for_itself(files, folder))
+        # A flow on a folder reads all below it, which must not be the project itself.
+        is_table &= not any(path.is_relative_to(folder) for path in self._own)
         if is_table or (folder / "_delta_log").exists():
             yield from self.one(folder, name)
             return

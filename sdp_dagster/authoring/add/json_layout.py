@@ -19,7 +19,7 @@ def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
     spread, lined, is_malformed = None, None, False
     for head in heads(files, given, layout):
         lines = [line for line in re.split(r"[\r\n]+", head.text) if line.strip()]
-        if len(lines) > 1 and not any(map(_is_record, lines[: 1 if lines[0].lstrip()[0] == "[" else 2])):
+        if len(lines) > 1 and _is_spread(head, lines):
             spread, values = head.name, _document(head)
         elif len(lines) == 1 and head.is_cut:
             values = _document(head)
@@ -42,6 +42,13 @@ def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
     layout.options |= {"multiLine": "true"} if spread else {}
     layout.types = {name: column.type for name, column in columns.items() if name}
     return layout
+
+
+def _is_spread(head: Head, lines: Sequence[str]) -> bool:
+    """A first line that does not parse may also be one bad record among good ones."""
+    if _is_record(lines[0]):
+        return False
+    return not _is_record(lines[1]) or (lines[0].rstrip()[-1] in "[{,:" if head.is_cut else _is_record(head.text))
 
 
 def _is_record(line: str) -> bool:

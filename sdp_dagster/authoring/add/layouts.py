@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from xml.parsers import expat
 
-from sdp_dagster.authoring.add.column_types import Column
+from sdp_dagster.authoring.add.column_types import Column, ddl
 from sdp_dagster.authoring.add.csv_layout import csv_layout
 from sdp_dagster.authoring.add.json_layout import json_layout
 from sdp_dagster.authoring.add.samples import OTHER_CODECS, Layout, Unusable, heads
+from sdp_dagster.onboarding.ddl import DdlError, parse_schema
 from sdp_runtime.engine.files import partitions
 from sdp_runtime.engine.files.listing import DataFile
 from sdp_runtime.spec.files import FIXED_COLUMNS
@@ -36,6 +37,12 @@ def layout_of(data_format: str, files: Sequence[DataFile], options: Mapping[str,
             found.options["rowTag"] = _row_tag(plain, given, found)
         layout = stored_layout(data_format, files, found.options | dict(options), with_avro)
         layout.options |= found.options
+    try:
+        if layout.types:
+            parse_schema(ddl(layout.types))
+    except DdlError as error:
+        layout.types = {}
+        layout.notes.append(f"It has no DDL file, so its first run infers the schema. {error.message}")
     if not layout.types:
         layout.notes = layout.notes or ["It has no record yet, so its first run infers the schema."]
         return layout
