@@ -33,12 +33,9 @@ def skipped(answer):
 
 def test_a_folder_of_several_formats_is_read_without_loss(lake):
     lake.write("sdp.yml", SETTINGS)
-    lake.write(
-        "data/Kunden/export.csv",
-        'Kunden 2026\r\nPLZ;Voller Name;Betrag;Konto;Tag\r\n01067;"Jörg ""Jo""\nMaß";12,50;12345678901234567890123;2026-01-02\r\n'.encode(
-            "cp1252"
-        ),
-    )
+    export = "Kunden 2026\r\nPLZ;Voller Name;Betrag;Konto;Tag\r\n"
+    export += '01067;"Jörg ""Jo""\nMaß";12,50;12345678901234567890123;2026-01-02\r\n'
+    lake.write("data/Kunden/export.csv", export.encode("cp1252"))
     lake.write("data/Kunden/README.md", "Not data.")
     event = (
         '{"id": 9007199254740993, "exact": 0.12345678901234567891, "mixed": 1.50, "at": "2026-01-02T03:04:05.5+01:00", '

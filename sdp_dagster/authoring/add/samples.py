@@ -76,7 +76,7 @@ def decoded(content: bytes, named: str | None, name: str, is_cut: bool = False) 
             text = codecs.getincrementaldecoder(encoding)().decode(content, not is_cut)
         except (UnicodeError, LookupError):
             continue
-        if "\0" not in text[:100]:
+        if "\0" not in text[:20]:
             return text, encoding
     raise Unusable(f"{name} is not {known or 'UTF-8'} text. Save it as UTF-8.")
 
