@@ -235,3 +235,14 @@ def test_the_project_is_never_its_own_data(project):
     first, again = (add(project, "--from-folder", project.folder) for _ in range(2))
 
     assert ([flow["source"] for flow in first["flows"]], again["flows"]) == (["./data*.csv"], [])
+
+
+def test_names_come_from_the_folder_or_the_file_and_follow_the_last_rows_prefix(project):
+    project.write("onboarding.yml", "")
+    first = project.write("first/a.csv", "id\n1\n").parent
+    add(project, "--source", first, "--table", "bronze_first", "--bronze-schema", "s", "--silver-schema", "s")
+
+    for name, table in {"shops/export.csv": "shops", "landing/tills_1.csv": "tills"}.items():
+        (flow,) = add(project, "--from-folder", project.write(name, "id\n1\n").parent)["flows"]
+
+        assert flow["tables"] == [f"s.bronze_{table}", f"s.silver_{table}"]

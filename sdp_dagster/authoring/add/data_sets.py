@@ -22,6 +22,7 @@ _FORMATS = {
 # What tells one delivery from the next: a closing date or number, or the name that Spark gives its parts.
 _STAMP = re.compile(r"[0-9][0-9_.:TZ -]*\Z|(?<=\Apart-)[0-9].*")
 _PART_OF_A_TABLE = re.compile(r".+=.*|[0-9][0-9_.:TZ -]*", re.DOTALL)
+_LANDING_NAMES = ("data", "files", "landing", "raw", "in", "inbox", "input", "exports", "samples")
 _UNKNOWN = "The suffix names no format that is inferred. To read such files, pass --source and --format."
 
 
@@ -178,9 +179,9 @@ def _series(name: str) -> tuple[str, str]:
 
 
 def _is_named_for_itself(files: Sequence[DataFile], folder: Path) -> bool:
-    """`landing/orders.csv` is the table orders. `orders/part-0.csv` and `orders/orders_1.csv` are their folder."""
+    """`landing/orders.csv` is the table orders, and so are `orders/export.csv` and `orders/part-0.csv`."""
     start = next(_series(file.name)[0] for file in files if format_of(file.name)).strip("_-. ").lower()
-    return start not in ("", "part", "data", folder.name.lower())
+    return folder.name.lower() in _LANDING_NAMES and start not in ("", "part", *_LANDING_NAMES)
 
 
 def _filter(files: Sequence[DataFile]) -> str:

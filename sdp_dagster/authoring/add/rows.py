@@ -49,6 +49,8 @@ class RowMaker:
         self._ids = (str(number).zfill(len(highest)) for number in itertools.count(int(highest) + 1))
         nearest = next(iter(existing.models(None)), None)
         self._group = request.group or (nearest.text("data_flow_group") if nearest else "main")
+        follows = nearest is not None and nearest.text("bronze_table").startswith("bronze_")
+        self._prefixed = self._medallion or follows
 
     def rows(self) -> list[NewRow]:
         return [row for candidate in self._findings.candidates if (row := self._row(candidate))]
@@ -110,12 +112,12 @@ class RowMaker:
         first = candidate.bronze_table or _slug(candidate.stem)
         for number in itertools.count(1):
             stem = first if number == 1 else f"{first}_{number}"
-            names = {"bronze": self._named("bronze", stem)}
+            names = {"bronze": self._named("bronze", stem, is_given=bool(candidate.bronze_table))}
             if not self._request.bronze_only:
-                silver = self._named("silver", stem.removeprefix("bronze_") if self._medallion else stem)
+                silver = self._named("silver", stem.removeprefix("bronze_") if self._prefixed else stem, False)
                 if self._full(group, "silver", silver) == self._full(group, "bronze", names["bronze"]):
                     silver += "_silver"
-                names["silver"] = self._named("silver", candidate.silver_table or silver)
+                names["silver"] = self._named("silver", candidate.silver_table or silver, is_given=True)
             full = {self._full(group, layer, name) for layer, name in names.items()}
             is_own_source = self._identity(candidate).removeprefix("table ") in full
             if candidate.bronze_table or not (full & self._taken or is_own_source):
@@ -125,8 +127,10 @@ class RowMaker:
         self._taken |= full
         return names
 
-    def _named(self, layer: str, name: str) -> str:
-        return f"{layer}_{name}" if self._medallion and not name.lower().startswith(f"{layer}_") else name
+    def _named(self, layer: str, name: str, is_given: bool = True) -> str:
+        """A name that is given gains a prefix only if the project's conventions demand one."""
+        wanted = self._medallion if is_given else self._prefixed
+        return f"{layer}_{name}" if wanted and not name.lower().startswith(f"{layer}_") else name
 
     def _full(self, group: str, layer: str, name: str) -> str:
         parts = (*self._schemas(group, layer)[self._env], name)
