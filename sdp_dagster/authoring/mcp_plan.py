@@ -34,14 +34,14 @@ def _read(root: Root, project: Project, against: str) -> Registry | None:
         with closing(GitView(project.path, against)) as git:
             view = Commit(root.folder, git)
             old = read_project(project.path, project.overrides, view)
-            return old if any(map(view.kind, old.project.files)) or not old.project.settings_file.readable else None
+            return old if any(map(view.kind, old.project.all_files)) or not old.project.settings_file.readable else None
     except (GitError, ValueError):
         # Git's own words would tell which files it has outside the root.
         path = root.path(against)
     if not against or not root.kind(path):
         raise Refusal(f"{against!r} is neither a path nor a git commit here. {_ASK_FOR_FILES}")
     old = read_project(path, project.overrides, root)
-    if not old.project.files:
+    if not old.project.all_files:
         raise Refusal(f"{against} holds no onboarding file. {_ASK_FOR_FILES}")
     return old
 

@@ -81,5 +81,5 @@ class Commit(Root):
     def holds(self, path: Path) -> bool:
         if not super().holds(path):
             return False
-        name = self._git._name(path)
-        return name is None or (self._git._top / name).is_relative_to(self.folder)
+        name = self._git.name_of(path)
+        return name is None or (self._git.top / name).is_relative_to(self.folder)

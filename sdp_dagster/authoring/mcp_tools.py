@@ -13,8 +13,9 @@ from sdp_dagster.authoring.mcp_plan import old_version
 from sdp_dagster.authoring.mcp_root import Refusal, Root
 from sdp_dagster.changes import render
 from sdp_dagster.changes.plan import Dependants, Version, plan
+from sdp_dagster.onboarding.column_types import MORE
 from sdp_dagster.onboarding.diagnostics import closest, shown_file
-from sdp_dagster.onboarding.lineage import MORE, source_name
+from sdp_dagster.onboarding.lineage import shown_query, source_name
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import Registry, read_project
 from sdp_runtime.spec import Flow
@@ -124,6 +125,7 @@ class Tools:
             bronze_only=bronze_only,
             dry_run=dry_run,
             root=self._root.folder,
+            may_start_spark=False,
         )
         return self._reports.add(add_flows(request))
 
@@ -187,8 +189,9 @@ def _flow(flow: Flow) -> Answer:
     cdc = flow.cdc and {"keys": flow.cdc.keys, "sequence_by": flow.cdc.sequence_by, "scd_type": flow.cdc.scd_type}
     return {
         "name": flow.name,
-        "source_format": flow.source.format,
-        "source": source_name(flow.source),
+        "source_format": None if flow.is_batch_query else flow.source.format,
+        "source": None if flow.is_batch_query else source_name(flow.source),
+        "query": shown_query(flow) or None,
         "select": flow.select,
         "where": flow.where,
         "cdc": cdc,

@@ -15,7 +15,7 @@ from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError
 from sdp_dagster.onboarding.document import read_document
 from sdp_dagster.onboarding.limits import LimitError, counted
 from sdp_dagster.onboarding.project import Overrides, Project
-from sdp_dagster.onboarding.registry import _environments
+from sdp_dagster.onboarding.registry import environments_of
 from sdp_dagster.onboarding.views import View
 from sdp_runtime.spec import Location
 
@@ -66,7 +66,7 @@ def read_vocabulary(path: Path) -> tuple[Path, Vocabulary]:
         raise ProjectError(diagnostics.in_order())
     rows = [row for root in roots if root for row in (root.value if isinstance(root.value, list) else [root])]
     settings = project.settings
-    environments = _environments(rows) | {target.env or name for name, target in settings.targets.items()}
+    environments = environments_of(rows) | {target.env or name for name, target in settings.targets.items()}
     hooks = (settings.hooks, *(group.hooks for group in settings.groups.values()))
     has_snapshot_hook = any(level.bronze_next_snapshot_and_version for level in hooks)
     return project.folder, Vocabulary(

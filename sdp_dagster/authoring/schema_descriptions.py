@@ -100,6 +100,14 @@ FIELDS = {
 # By name, or by `Model.name` where a name has several meanings.
 SETTINGS = {
     "onboarding": "The onboarding files, or patterns for them, from this file's folder.",
+    "sql": "Lakeflow SQL files, and the group of their tables.",
+    "SqlFiles.files": "The files, or patterns for them, from this file's folder.",
+    "SqlFiles.group": "The group of their tables.",
+    "SqlFiles.catalog": "The catalog of the names in these files that lack one.",
+    "SqlFiles.schema_": "The schema of the names in these files that lack one.",
+    "SqlFiles.layer": "The layer of their tables. Default: by each one's name, and then by its kind.",
+    "conventions": "House rules that `validate` checks, and whose properties and audit columns are supplied.",
+    "domain": "With `conventions`, the table property domain of the group's tables.",
     "default_target": "The target that is used without --target.",
     "variables": "Values for {name} and ${name} in the project's files.",
     "Target.variables": "Variables that add to the project's, and outrank them.",
@@ -144,6 +152,7 @@ SETTINGS = {
     "schedule": "A cron expression for the job. The schedule starts stopped.",
     "bronze": "Settings for the bronze layer alone.",
     "silver": "Settings for the silver layer alone.",
+    "gold": "Settings for the gold layer alone.",
     "bronze_custom_transform_func": "A function (rows, spec) that returns the rows of each bronze table.",
     "silver_custom_transform_func": "A function (rows, spec) that returns the rows of each silver table.",
     "bronze_next_snapshot_and_version": "A function (last_version, spec) that returns bronze's next snapshot.",

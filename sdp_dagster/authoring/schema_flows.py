@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from sdp_dagster.authoring import schema_values as values
 from sdp_dagster.authoring.schema_descriptions import FIELDS
 from sdp_dagster.authoring.schema_values import Json, any_case, one_of, ref
-from sdp_dagster.onboarding import fields, kafka, options
-from sdp_dagster.onboarding.block import _FLAGS
+from sdp_dagster.onboarding import fields, kafka, option_names, options
+from sdp_dagster.onboarding.block import FLAG_WORDS
 from sdp_dagster.onboarding.fields import Choice, Fields, Several
-from sdp_dagster.onboarding.rules import _FIELDS as RULE_BLOCKS
+from sdp_dagster.onboarding.rules import RULE_BLOCKS
 from sdp_runtime.spec.kafka import FORMATS as TOPIC_FORMATS
 from sdp_runtime.spec.kafka import SERVERS
 
@@ -17,7 +17,7 @@ _ENV = "_{env}"
 _REQUIRED = ("data_flow_id", "data_flow_group", "keys", "sequence_by", "scd_type", "flows", "name", "format", "options")
 _SHARED: Json = {
     "text": values.text(),
-    "flag": values.flag(_FLAGS),
+    "flag": values.flag(FLAG_WORDS),
     "list": values.one_or_list(ref("text")),
     "map": values.also({"type": "object", "additionalProperties": ref("text")}, ref("absent")),
 }
@@ -78,9 +78,9 @@ def _options(names: Iterable[str], prefixes: Iterable[str], others: Json | bool 
     names = sorted(set(names))
 
     def value(name: str) -> Json:
-        if words := options._CHOICES.get(name.lower()):
+        if words := options.CHOICES.get(name.lower()):
             return values.choice(words)
-        return ref("flag" if name in options._FLAGS else "text")
+        return ref("flag" if name in option_names.FLAG_OPTIONS else "text")
 
     return {
         "properties": {name: values.described(value(name), FIELDS.get(name)) for name in names},
@@ -175,16 +175,16 @@ class _Builder:
             return
         files = self._keys(fields.FILE_SOURCE)
         for_files = [
-            *options._ANY_FILE,
-            *options._ANY_RECORDS,
-            *(name for names in options._BY_FORMAT.values() for name in names),
-            *(f"cloudFiles.{name}" for name in options._DATABRICKS_OPTIONS),
+            *option_names.ANY_FILE,
+            *option_names.ANY_RECORDS,
+            *(name for names in option_names.BY_FORMAT.values() for name in names),
+            *(f"cloudFiles.{name}" for name in option_names.DATABRICKS_OPTIONS),
             "databricks.serviceCredential",
         ]
         secrets = [
             key for pair in (fields.SERVER_SECRET_KEYS["source"], *fields.STORE_SECRET_KEYS.values()) for key in pair
         ]
-        for_topics = [SERVERS, *secrets, *kafka._READ_OPTIONS, *kafka._DATABRICKS_OPTIONS]
+        for_topics = [SERVERS, *secrets, *kafka.READ_OPTIONS, *kafka.DATABRICKS_OPTIONS]
         unknown = values.refused("This is not an option of a topic.", ref("absent"))
         # A topic's details may also describe it as those of files do.
         describing = [name.removesuffix("{env}") for name in fields.FILE_SOURCE.names]
@@ -196,7 +196,7 @@ class _Builder:
             ),
             "topic_options": _options(for_topics, ["kafka."], unknown),
             "file_options": _options(for_files, ["fs.", "dfs."]),
-            "delta_options": _options(options._DELTA, ["fs.", "dfs."]),
+            "delta_options": _options(option_names.DELTA_OPTIONS, ["fs.", "dfs."]),
         }
 
 

@@ -6,6 +6,10 @@ PROJECT: dict[str, tuple[str | None, str]] = {
         "settings",
         """\
 onboarding: [flows/*.yml]
+# For joins and aggregates, write materialized views in Lakeflow SQL:
+# sql: [{files: gold/*.sql, group: orders, catalog: "{uc_catalog_name}", schema: "{uc_schema_name}"}]
+# To check names and comments, and to get audit columns and table properties:
+# conventions: medallion
 default_target: dev
 variables:
   uc_catalog_name: @catalog@

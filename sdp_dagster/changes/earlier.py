@@ -28,7 +28,7 @@ def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]
             cause = f"{against!r} is neither a path nor a git commit here ({error})."
             raise UnknownVersion(f"{cause} A shallow clone may lack it.") from None
         old = read_project(Path(against), project.overrides)
-        if not old.project.files:
+        if not old.project.all_files:
             raise UnknownVersion(f"{against} holds no onboarding file.") from None
     if old is None:
         return Version({}), [f"{against} has no onboarding file here, so every table counts as added."]
@@ -48,10 +48,5 @@ def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]
 
 def _at_commit(project: Project, ref: str) -> Registry | None:
     with closing(GitView(project.path, ref)) as view:
-        old = read_project(view.earlier_place(project.path, project.files), project.overrides, view)
-        return (
-            old
-            if any(map(view.kind, [*old.project.files, *old.project.sql_files]))
-            or not old.project.settings_file.readable
-            else None
-        )
+        old = read_project(view.earlier_place(project.path, project.all_files), project.overrides, view)
+        return old if any(map(view.kind, old.project.all_files)) or not old.project.settings_file.readable else None

@@ -22,8 +22,8 @@ class GitView(View):
     """Files that git does not keep (outside the repository, ignored, or in a submodule) come from the disk."""
 
     def __init__(self, inside: Path, ref: str) -> None:
-        self._top = inside if inside.is_dir() else inside.parent
-        self._top = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").rstrip(b"\n")))
+        self.top = inside if inside.is_dir() else inside.parent
+        self.top = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel").rstrip(b"\n")))
         commit = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         # Path to mode and object.
         self._entries: dict[str, tuple[str, str]] = {}
@@ -38,7 +38,7 @@ class GitView(View):
         self._commit = commit
         self._resolved = cache(Path.resolve)
         command = ["git", "cat-file", "--batch"]
-        self._reader = subprocess.Popen(command, cwd=self._top, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._reader = subprocess.Popen(command, cwd=self.top, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def close(self) -> None:
         self._reader.communicate()
@@ -50,18 +50,18 @@ class GitView(View):
         words = os.fsdecode(self._git("diff", "-z", "-M", "--diff-filter=R", "--name-status", self._commit)).split("\0")
         renamed = dict(zip(words[2::3], words[1::3], strict=False))
         for file in (file for file in (path, *files) if file.is_relative_to(path)):
-            if old := renamed.get(self._name(file) or ""):
-                return [self._top / old, *(self._top / old).parents][len(file.relative_to(path).parts)]
+            if old := renamed.get(self.name_of(file) or ""):
+                return [self.top / old, *(self.top / old).parents][len(file.relative_to(path).parts)]
         return path
 
     def kind(self, path: Path) -> Kind:
-        name = self._name(path)
+        name = self.name_of(path)
         if name is None:
             return super().kind(path)
         return "folder" if name in self._children else "file" if name in self._entries else None
 
     def read(self, path: Path) -> bytes | str:
-        name = self._name(path)
+        name = self.name_of(path)
         return super().read(path) if name is None else self._blob(self._entries[name][1])[: MAX_BYTES + 1]
 
     def glob(self, folder: Path, pattern: str) -> list[str]:
@@ -80,26 +80,26 @@ class GitView(View):
                 yield from self._matches(place / name, parts if parts[0] == "**" else parts[1:])
 
     def _list(self, folder: Path) -> list[str]:
-        name = self._name(folder)
+        name = self.name_of(folder)
         on_disk = os.listdir(folder) if folder.is_dir() else []
         if name is None:
             return on_disk
-        return [*self._children.get(name, []), *(n for n in on_disk if self._name(folder / n) is None)]
+        return [*self._children.get(name, []), *(n for n in on_disk if self.name_of(folder / n) is None)]
 
-    def _name(self, path: Path, links: int = 0) -> str | None:
+    def name_of(self, path: Path, links: int = 0) -> str | None:
         """Its path in the commit, after the commit's own links. None leaves it to the disk."""
         # The way into the repository may have links too.
-        way = next((f for f in (*reversed(path.parents), path) if self._resolved(f).is_relative_to(self._top)), None)
+        way = next((f for f in (*reversed(path.parents), path) if self._resolved(f).is_relative_to(self.top)), None)
         if way is None or links > _MAX_LINKS:
             return None
-        parts = (*self._resolved(way).relative_to(self._top).parts, *path.relative_to(way).parts)
+        parts = (*self._resolved(way).relative_to(self.top).parts, *path.relative_to(way).parts)
         for depth in range(1, len(parts) + 1):
             mode, blob = self._entries.get("/".join(parts[:depth]), ("", ""))
             if mode == _SUBMODULE:
                 return None
             if mode == _LINK:
-                target = self._top.joinpath(*parts[: depth - 1], os.fsdecode(self._blob(blob)))
-                return self._name(Path(os.path.normpath(target.joinpath(*parts[depth:]))), links + 1)
+                target = self.top.joinpath(*parts[: depth - 1], os.fsdecode(self._blob(blob)))
+                return self.name_of(Path(os.path.normpath(target.joinpath(*parts[depth:]))), links + 1)
         name = "/".join(parts) or "."
         return None if name not in self._entries and name != "." and self._is_ignored(name) else name
 
@@ -119,7 +119,7 @@ class GitView(View):
 
     def _git(self, *arguments: str) -> bytes:
         try:
-            done = subprocess.run(["git", *arguments], cwd=self._top, capture_output=True)
+            done = subprocess.run(["git", *arguments], cwd=self.top, capture_output=True)
         except OSError as error:
             raise GitError(f"git cannot be run: {error.strerror}") from None
         if done.returncode:

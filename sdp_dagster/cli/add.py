@@ -16,8 +16,8 @@ from sdp_dagster.cli.options import (
     Target,
     Variables,
     Warehouse,
-    _pairs,
     overrides_of,
+    pairs_of,
 )
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def add(
         from_topics=tuple(name.strip() for names in from_topics or () for name in names.split(",") if name.strip()),
         from_inventory=from_inventory,
         brokers=brokers,
-        options=_pairs(option, "--option"),
+        options=pairs_of(option, "--option"),
         group=group,
         bronze_schema=bronze_schema,
         silver_schema=silver_schema,

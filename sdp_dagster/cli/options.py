@@ -53,7 +53,7 @@ Database = Annotated[str | None, typer.Option(help="[catalog.]schema of the Data
 SqlWarehouse = Annotated[str | None, typer.Option(help="The SQL warehouse of a Databricks target.", metavar="ID")]
 
 
-def _pairs(values: list[str] | None, flag: str) -> dict[str, str]:
+def pairs_of(values: list[str] | None, flag: str) -> dict[str, str]:
     pairs = {}
     for value in values or ():
         left, equals, right = value.partition("=")
@@ -68,7 +68,7 @@ def overrides_of(
 ) -> "Overrides":
     from sdp_dagster.onboarding.project import Overrides
 
-    variables, paths = _pairs(var, "--var"), _pairs(maps, "--map")
+    variables, paths = pairs_of(var, "--var"), pairs_of(maps, "--map")
     return Overrides(
         target, env, variables, paths, backend.value if backend else None, mode.value if mode else None, warehouse
     )

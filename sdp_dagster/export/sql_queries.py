@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 from sdp_dagster.export import sql_text as text
 from sdp_dagster.onboarding import sql
-from sdp_dagster.onboarding.options import AUTO_LOADER_OPTIONS
+from sdp_dagster.onboarding.option_names import AUTO_LOADER_OPTIONS
 from sdp_dagster.onboarding.paths import is_on_databricks
 from sdp_dagster.onboarding.sqlfiles.cursor import tokenize
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Flow, Source, StoragePath, kafka
 from sdp_runtime.spec.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec.places import escaped, split_pattern
 from sdp_runtime.spec.secrets import reference
 
 
@@ -48,6 +49,12 @@ def _has_or(test: str) -> bool:
         if token.token_type.name == "OR" and not depth:
             return True
     return False
+
+
+def _pattern(path: StoragePath) -> str:
+    """The project's own folder may have brackets in its name."""
+    root, pattern = split_pattern(path.written, shown_path(path))
+    return "/".join(filter(None, (escaped(root), pattern))) if escaped(root) != root else shown_path(path)
 
 
 def shown_path(path: StoragePath) -> str:
@@ -114,9 +121,7 @@ class Queries:
         assert source.path is not None
         schema = [f"schema => {_ddl(source)}"] if source.schema else []
         data_format, *options = _arguments(_file_options(source))
-        call = text.listed(
-            f"{stream}READ_FILES", [text.string(shown_path(source.path)), data_format, *schema, *options]
-        )
+        call = text.listed(f"{stream}READ_FILES", [text.string(_pattern(source.path)), data_format, *schema, *options])
         added = []
         if metadata := source.metadata:
             kept = metadata.struct_name

@@ -95,7 +95,9 @@ def _upper(text: str, keep_comments: bool) -> str:
         pieces.append(gap.replace("${", "$ {") if keep_comments or not gap.strip() else " ")
         if token.token_type == TokenType.STRING:
             word = word.replace("${", "$\\{")
-        pieces.append(word.upper() if _WORDS.fullmatch(word) and not is_name else word)
+        pieces.append(
+            word.upper() if token.token_type == TokenType.NUMBER or (_WORDS.fullmatch(word) and not is_name) else word
+        )
         offset = token.end + 1
     return "".join(pieces)
 

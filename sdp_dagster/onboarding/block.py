@@ -16,7 +16,7 @@ from sdp_dagster.onboarding.placeholders import STUB, fill
 from sdp_dagster.onboarding.scope import Scope
 from sdp_runtime.spec import Location, StoragePath
 
-_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+FLAG_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,254}")
 _MAX_PATH = 4096
 # In these options, white space is the value.
@@ -24,7 +24,7 @@ _VERBATIM = {"sep", "delimiter", "linesep", "quote", "escape", "comment", "nullv
 
 
 def as_flag(text: str) -> bool | None:
-    return _FLAGS.get(text.lower())
+    return FLAG_WORDS.get(text.lower())
 
 
 class Block:

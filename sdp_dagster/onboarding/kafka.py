@@ -13,7 +13,7 @@ from sdp_runtime.spec.secrets import REFERENCE, reference
 
 E = TypeVar("E", Source, Sink)
 _STORES = ("kafka.ssl.truststore.location", "kafka.ssl.keystore.location")
-_READ_OPTIONS = (
+READ_OPTIONS = (
     *TOPIC_OPTIONS,
     "startingOffsets",
     "startingTimestamp",
@@ -31,7 +31,7 @@ _READ_OPTIONS = (
     "fetchOffset.numRetries",
     "fetchOffset.retryIntervalMs",
 )
-_DATABRICKS_OPTIONS = ("databricks.serviceCredential", "bytesEstimateWindowLength")
+DATABRICKS_OPTIONS = ("databricks.serviceCredential", "bytesEstimateWindowLength")
 _OUR_KEYS = (
     *EVENTHUB_KEYS,
     *(key for pair in (*SERVER_SECRET_KEYS.values(), *STORE_SECRET_KEYS.values()) for key in pair),
@@ -85,14 +85,14 @@ def _options(block: Block, kind: str, role: str, is_main: bool) -> dict[str, str
             block.warning("no-effect", keys[0], f'"{keys[0]}" has no effect beside "{option}".', "Remove one.")
         elif any(map(block.has, keys)):
             take_secret(option, *keys)
-    known = ("topic", "includeHeaders") if role == "sink" else _READ_OPTIONS
+    known = ("topic", "includeHeaders") if role == "sink" else READ_OPTIONS
     for key, value in written.items():
         if key in used or (role == "source" and is_main and (key in FILE_SOURCE.plain or FILE_SOURCE.split(key))):
             continue
         misspelt = key in _OUR_KEYS or ".secrets." in key
         if not misspelt and (key.startswith("kafka.") or key.lower() in map(str.lower, known)):
             options[key] = value
-        elif key in _DATABRICKS_OPTIONS:
+        elif key in DATABRICKS_OPTIONS:
             options[key] = value
             message = f'The option "{key}" has an effect only on Databricks.'
             block.scope.diagnostics.note("databricks-only", block.at(key), message)

@@ -7,185 +7,20 @@ from zoneinfo import ZoneInfo
 
 from sdp_dagster.onboarding.block import Block, as_flag
 from sdp_dagster.onboarding.diagnostics import closest, misspelling_of, quoted
-from sdp_runtime.spec.files import EVOLUTION_MODES, FIXED_COLUMNS, byte_count, moment
+from sdp_dagster.onboarding.option_names import (
+    ANY_FILE,
+    ANY_RECORDS,
+    BY_FORMAT,
+    DATABRICKS_OPTIONS,
+    DELTA_OPTIONS,
+    FILE_FORMATS,
+    FIXED_FORMATS,
+    FLAG_OPTIONS,
+)
+from sdp_runtime.spec.files import EVOLUTION_MODES, byte_count, moment
 from sdp_runtime.spec.properties import DELTA_PROPERTIES, applies_locally
 from sdp_runtime.spec.secrets import REFERENCE
 
-FILE_FORMATS = ("json", "csv", "parquet", "avro", "orc", "xml", "text", "binaryFile")
-
-_FLAGS = [
-    "cloudFiles.inferColumnTypes",
-    "cloudFiles.includeExistingFiles",
-    "cloudFiles.allowOverwrites",
-    "header",
-    "multiLine",
-    "readerCaseSensitive",
-    "ignoreCorruptFiles",
-    "ignoreMissingFiles",
-    "recursiveFileLookup",
-    "mergeSchema",
-    "skipChangeCommits",
-    "ignoreChanges",
-    "ignoreDeletes",
-    "readChangeFeed",
-    "allowEmptySnapshots",
-    "wholeText",
-    "excludeAttribute",
-    "ignoreNamespace",
-    "ignoreSurroundingSpaces",
-]
-_ANY_FILE = [
-    "cloudFiles.format",
-    "cloudFiles.schemaHints",
-    "cloudFiles.schemaEvolutionMode",
-    "cloudFiles.inferColumnTypes",
-    "cloudFiles.partitionColumns",
-    "cloudFiles.includeExistingFiles",
-    "cloudFiles.allowOverwrites",
-    "cloudFiles.maxFilesPerTrigger",
-    "cloudFiles.maxBytesPerTrigger",
-    "pathGlobFilter",
-    "fileNamePattern",
-    "modifiedAfter",
-    "modifiedBefore",
-    "recursiveFileLookup",
-    "ignoreCorruptFiles",
-    "ignoreMissingFiles",
-    "badRecordsPath",
-    "timeZone",
-]
-# Not for the formats with fixed columns.
-_ANY_RECORDS = ["cloudFiles.rescuedDataColumn", "rescuedDataColumn", "readerCaseSensitive", "mergeSchema"]
-_ANY_TEXT = [
-    "mode",
-    "columnNameOfCorruptRecord",
-    "encoding",
-    "charset",
-    "lineSep",
-    "multiLine",
-    "locale",
-    "dateFormat",
-    "timestampFormat",
-    "timestampNTZFormat",
-    "enableDateTimeParsingFallback",
-]
-_BY_FORMAT = {
-    "json": [
-        *_ANY_TEXT,
-        "allowBackslashEscapingAnyCharacter",
-        "allowComments",
-        "allowNonNumericNumbers",
-        "allowNumericLeadingZeros",
-        "allowSingleQuotes",
-        "allowUnquotedControlChars",
-        "allowUnquotedFieldNames",
-        "dropFieldIfAllNull",
-        "inferTimestamp",
-        "prefersDecimal",
-        "primitivesAsString",
-    ],
-    "csv": [
-        *_ANY_TEXT,
-        "header",
-        "sep",
-        "delimiter",
-        "quote",
-        "escape",
-        "comment",
-        "charToEscapeQuoteEscaping",
-        "emptyValue",
-        "nullValue",
-        "nanValue",
-        "positiveInf",
-        "negativeInf",
-        "ignoreLeadingWhiteSpace",
-        "ignoreTrailingWhiteSpace",
-        "maxCharsPerColumn",
-        "maxColumns",
-        "preferDate",
-        "skipRows",
-        "unescapedQuoteHandling",
-    ],
-    "parquet": ["datetimeRebaseMode", "int96RebaseMode"],
-    "avro": [
-        "avroSchema",
-        "datetimeRebaseMode",
-        "enableStableIdentifiersForUnionType",
-        "stableIdentifierPrefixForUnionType",
-        "recursiveFieldMaxDepth",
-    ],
-    "orc": [],
-    "xml": [
-        *(name for name in _ANY_TEXT if name not in ("lineSep", "multiLine")),
-        "rowTag",
-        "attributePrefix",
-        "valueTag",
-        "excludeAttribute",
-        "ignoreNamespace",
-        "ignoreSurroundingSpaces",
-        "nullValue",
-        "preferDate",
-        "prefersDecimal",
-        "rowValidationXSDPath",
-        "samplingRatio",
-        "wildcardColName",
-    ],
-    "text": ["encoding", "lineSep", "wholeText"],
-    "binaryfile": [],
-}
-_FIXED_FORMATS = {name.lower() for name in FIXED_COLUMNS}
-_DELTA = [
-    "maxFilesPerTrigger",
-    "maxBytesPerTrigger",
-    "skipChangeCommits",
-    "ignoreChanges",
-    "ignoreDeletes",
-    "readChangeFeed",
-    "startingVersion",
-    "startingTimestamp",
-    "withEventTimeOrder",
-    "failOnDataLoss",
-    "excludeRegex",
-    "schemaTrackingLocation",
-]
-# They steer how Auto Loader finds and tidies files, and not which rows it reads.
-_DATABRICKS_OPTIONS = [
-    "useNotifications",
-    "useManagedFileEvents",
-    "useIncrementalListing",
-    "useStrictGlobber",
-    "validateOptions",
-    "backfillInterval",
-    "maxFileAge",
-    "schemaLocation",
-    "fetchParallelism",
-    "pathRewrites",
-    "resourceTag",
-    "cleanSource",
-    "cleanSource.retentionDuration",
-    "cleanSource.moveDestination",
-    "region",
-    "queueUrl",
-    "queueName",
-    "awsAccessKey",
-    "awsSecretKey",
-    "roleArn",
-    "roleExternalId",
-    "roleSessionName",
-    "stsEndpoint",
-    "clientId",
-    "clientSecret",
-    "connectionString",
-    "resourceGroup",
-    "subscriptionId",
-    "tenantId",
-    "projectId",
-    "client",
-    "clientEmail",
-    "privateKey",
-    "privateKeyId",
-    "subscription",
-]
 _DATABRICKS_PROPERTIES = [
     "delta.tuneFileSizesForRewrites",
     "delta.targetFileSize",
@@ -225,21 +60,13 @@ _VALUES: dict[str, tuple[Callable[[str], object], str]] = {
     "encoding": (lambda name: b"a".decode(codecs.lookup(name).name, "ignore"), "an encoding such as UTF-8"),
     "charset": (lambda name: b"a".decode(codecs.lookup(name).name, "ignore"), "an encoding such as UTF-8"),
 }
-_CHOICES = {
+CHOICES = {
     "cloudfiles.format": FILE_FORMATS,
     "cloudfiles.schemaevolutionmode": EVOLUTION_MODES,
     "mode": ("PERMISSIVE", "DROPMALFORMED", "FAILFAST"),
 }
-_LOWER_FLAGS = {name.lower() for name in _FLAGS}
-_LOWER_DATABRICKS = {f"cloudfiles.{name.lower()}" for name in _DATABRICKS_OPTIONS} | {"databricks.servicecredential"}
-
-# By the name that `read_files` has for each, in lower case.
-AUTO_LOADER_OPTIONS = {
-    spelling.lower(): name
-    for name in (*_ANY_FILE, *(f"cloudFiles.{name}" for name in _DATABRICKS_OPTIONS))
-    if name.startswith("cloudFiles.")
-    for spelling in (name, name.removeprefix("cloudFiles."))
-}
+_LOWER_FLAGS = {name.lower() for name in FLAG_OPTIONS}
+_LOWER_DATABRICKS = {f"cloudfiles.{name.lower()}" for name in DATABRICKS_OPTIONS} | {"databricks.servicecredential"}
 
 
 def reader_options(block: Block | None, source_format: str) -> dict[str, str]:
@@ -249,8 +76,8 @@ def reader_options(block: Block | None, source_format: str) -> dict[str, str]:
     options = block.as_options()
     refuse_references(block, options)
     data_format = next((v.lower() for k, v in options.items() if k.lower() == "cloudfiles.format"), "")
-    for_files = _ANY_FILE + ([] if data_format in _FIXED_FORMATS else _ANY_RECORDS) + _BY_FORMAT.get(data_format, [])
-    known = _DELTA if source_format == "delta" else for_files
+    for_files = ANY_FILE + ([] if data_format in FIXED_FORMATS else ANY_RECORDS) + BY_FORMAT.get(data_format, [])
+    known = DELTA_OPTIONS if source_format == "delta" else for_files
     names = {name.lower() for name in known}
     checked = {}
     for key, value in options.items():
@@ -262,7 +89,7 @@ def reader_options(block: Block | None, source_format: str) -> dict[str, str]:
             block.scope.diagnostics.note(
                 "databricks-only", block.at(key), f'The option "{key}" has an effect only on Databricks.'
             )
-        elif source_format == "delta" or data_format in _BY_FORMAT:
+        elif source_format == "delta" or data_format in BY_FORMAT:
             if key.startswith(("fs.", "dfs.")):
                 checked[key] = value  # A file system's settings pass through to Hadoop.
             else:
@@ -279,7 +106,7 @@ def _check_format(block: Block, data_format: str, checked: Mapping[str, str]) ->
         message = 'XML files need the reader option "rowTag".'
         block.error("missing-field", "rowTag", message, "Set it to the name of the element that is one row.")
     key = written.get("cloudfiles.schemaevolutionmode", "")
-    if data_format in _FIXED_FORMATS and checked.get(key, "none") != "none":
+    if data_format in FIXED_FORMATS and checked.get(key, "none") != "none":
         message = f"Text and binary files have fixed columns, so the mode {checked[key]} does not apply."
         block.error("conflicting-settings", key, message, "Remove the option.")
 
@@ -297,7 +124,7 @@ def snapshot_options(block: Block | None, data_format: str) -> dict[str, str]:
     options = block.as_options() if block else {}
     refuse_references(block, options)
     known = ["allowEmptySnapshots", "pathGlobFilter", "inferSchema", "enforceSchema", "mergeSchema", "timeZone"]
-    known = [] if data_format == "delta" else known + [o for o in _BY_FORMAT.get(data_format, []) if o != "skipRows"]
+    known = [] if data_format == "delta" else known + [o for o in BY_FORMAT.get(data_format, []) if o != "skipRows"]
     checked = {}
     for key, value in options.items() if block else ():
         assert block is not None
@@ -315,8 +142,8 @@ def _checked_value(block: Block, key: str, value: str) -> str | None:
         return None
     if name in _LOWER_FLAGS:
         return str(block.flag(key)).lower() if as_flag(value) is not None else _invalid(block, key, "true or false")
-    if name in _CHOICES:
-        return block.choice(key, _CHOICES[name])
+    if name in CHOICES:
+        return block.choice(key, CHOICES[name])
     if name in _VALUES:
         check, wanted = _VALUES[name]
         try:

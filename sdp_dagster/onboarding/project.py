@@ -94,6 +94,11 @@ class Project:
         self.sql_files = {} if self.single_file else self._sql_files()
 
     @property
+    def all_files(self) -> list[Path]:
+        """Those that define tables."""
+        return [*self.files, *self.sql_files]
+
+    @property
     def environments(self) -> set[str]:
         return {self.env, *(target.env or name for name, target in self.settings.targets.items())}
 

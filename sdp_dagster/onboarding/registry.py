@@ -117,7 +117,7 @@ def read_project(path: Path, overrides: Overrides, view: View | None = None) -> 
 
 
 def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registry:
-    nodes, all_read = list[Node](), bool(project.files or project.sql_files)
+    nodes, all_read = list[Node](), bool(project.all_files)
     for file in project.files:
         found = _row_nodes(project.view, file, diagnostics)
         nodes += found or ()
@@ -127,7 +127,7 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
             raise LimitError(nodes[MAX_FLOWS].at, message, "Split it into several projects.")
     budget.rows = len(nodes)
 
-    environments = _environments(nodes)
+    environments = environments_of(nodes)
     if environments and not any(str(key).endswith(f"_{project.env}") for node in nodes for key in node.value or ()):
         # Otherwise every row would report each of its fields as missing.
         message = f'No key ends in "_{project.env}". The files have keys for: {", ".join(sorted(environments))}.'
@@ -205,7 +205,7 @@ def _row_nodes(view: View, file: Path, diagnostics: Diagnostics) -> list[Node] |
     return [node for node in nodes if isinstance(node.value, dict)]
 
 
-def _environments(nodes: list[Node]) -> set[str]:
+def environments_of(nodes: list[Node]) -> set[str]:
     """Every row names a bronze table, so that field shows which environments the files know."""
     stem = "bronze_database_"
     keys = {key for node in nodes if isinstance(node.value, dict) for key in node.value if key.startswith(stem)}

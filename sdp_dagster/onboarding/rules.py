@@ -21,7 +21,7 @@ _BLOCKS: dict[Action, tuple[str, ...]] = {
     "quarantine_copy": ("expect_or_quarantine",),
 }
 _MAX_NAME = 1000
-_FIELDS = Fields(
+RULE_BLOCKS = Fields(
     tuple(name for names in _BLOCKS.values() for name in names), {"expect_or_warn": 'Rename it to "expect".'}
 )
 
@@ -81,7 +81,7 @@ def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] |
         return []
     if flat and all(isinstance(node.value, str) for node in file.members.values()):
         return _block_rules(file, "quarantine_copy")
-    check_keys(file, _FIELDS)
+    check_keys(file, RULE_BLOCKS)
     rules = []
     for action, names in _BLOCKS.items():
         present = [name for name in names if name in file.members]

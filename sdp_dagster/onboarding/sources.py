@@ -8,7 +8,8 @@ from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.ddl import DdlError, parse_hints, parse_schema
 from sdp_dagster.onboarding.file_formats import check_schema
 from sdp_dagster.onboarding.limits import spend
-from sdp_dagster.onboarding.options import FILE_FORMATS, reader_options, snapshot_options
+from sdp_dagster.onboarding.option_names import FILE_FORMATS
+from sdp_dagster.onboarding.options import reader_options, snapshot_options
 from sdp_dagster.onboarding.text import read_text
 from sdp_runtime.spec import FileMetadata, Hook, Location, Schema, Source
 from sdp_runtime.spec.files import FILE_METADATA, evolution_mode

@@ -11,6 +11,7 @@ from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec import Flow, Source, Table
+from sdp_runtime.spec.places import escaped
 from sdp_runtime.spec.secrets import SecretReader
 from sdp_runtime.spec.snapshots import Snapshot, snapshots_in
 
@@ -41,11 +42,6 @@ def listed_by_spark(spark: SparkSession, source: Source) -> tuple[dict[str, str]
             folder = re.sub(r"^\w+:/+", "", root).strip("/") + "/"
             return {uri.partition(folder)[2] or uri.rpartition("/")[2]: uri for uri in uris}, prefix
     return {}, ""
-
-
-def escaped(path: str) -> str:
-    """Spark takes a path for a pattern."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
 def read_files(spark: SparkSession, source: Source, name: str, paths: list[str], more: Mapping[str, str]) -> DataFrame:

@@ -11,6 +11,7 @@ from sdp_runtime.flows.transform import with_file_metadata
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Flow, Source, kafka
 from sdp_runtime.spec.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec.places import escaped
 from sdp_runtime.spec.secrets import SecretReader, revealed
 
 # Of Auto Loader's own options, those that mean something to a single read.
@@ -41,7 +42,7 @@ def next_snapshot(
         # Lakeflow tells only the last version, so a late file cannot be told from an applied one.
         for snapshot in snapshots.ordered(uris, prefix):
             if last is None or snapshots.is_later(snapshot.version, last):
-                paths = [snapshots.escaped(uris[name]) for name in snapshot.files]
+                paths = [escaped(uris[name]) for name in snapshot.files]
                 return snapshots.read_files(spark, flow.source, snapshot.name, paths, {}), snapshot.version
         return None
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sdp_dagster.onboarding.settings import Settings
 from tests.standin.catalog import Catalog
 
 INVENTORY = "source_path,format,bronze_table,id,source_system\n/in/a,csv,a,,Café\n/in/b,json,b,300,\n"
@@ -128,18 +127,24 @@ def test_a_row_that_another_target_refuses_is_not_added(project):
     assert [d["message"][:19] for d in answer["diagnostics"] if d["severity"] == "error"] == ["With --target prod:"]
 
 
-def test_the_medallion_convention_gives_prefixes_and_comments(project, monkeypatch):
-    if "conventions" in Settings.model_fields:
-        project.write("sdp.yml", "conventions: medallion")
-    else:
-        monkeypatch.setattr(Settings, "conventions", "medallion", raising=False)
+def test_the_medallion_convention_gives_prefixes_and_comments(project):
+    project.write("sdp.yml", "conventions: medallion")
 
     from_inventory(project, "source_path,bronze_table\n/in/a\n/in/b,bronze_b\n")
 
     tables = project.registry().tables
     assert sorted(tables) == ["bronze.bronze_a", "bronze.bronze_b", "silver.silver_a", "silver.silver_b"]
-    assert all(table.comment for table in tables.values())
-    assert project.problems() == []
+    warnings = [d.message.partition(" ")[2] for d in project.registry().diagnostics]
+    assert warnings == ["is a silver table without constraints."] * 2
+
+
+def test_a_written_credential_is_not_copied(project):
+    project.topic("t", {"subscribe": "t", "kafka.bootstrap.servers": "k:1", "kafka.ssl.key.password": "hunter2"})
+
+    answer = project.invoke("add", "--from-topics", "u", "--json", status=1)
+
+    assert "would copy the credential" in answer
+    assert "hunter2" not in answer
 
 
 @pytest.fixture

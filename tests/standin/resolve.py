@@ -20,8 +20,8 @@ class Symbol:
         return Symbol(*self.steps[:-1], [*self.steps[-1], *arguments, *([keywords] if keywords else [])])
 
     def __iter__(self):
-        """As the columns of any DataFrame."""
-        return iter(["id"])
+        """As the columns of any DataFrame. Those of a query only Spark could tell."""
+        return iter([] if self.steps[0][0] == "sql" and "read_files" not in self.steps[0][1] else ["id"])
 
     def __and__(self, other):
         return self.operator(other)

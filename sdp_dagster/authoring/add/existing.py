@@ -92,7 +92,7 @@ class Existing:
     @cached_property
     def sources(self) -> list[tuple[Source, Table]]:
         tables = (table for table in self.registry.tables.values() if not table.quarantine_of)
-        return [(flow.source, table) for table in tables for flow in table.flows]
+        return [(source, table) for table in tables for source in table.sources if not table.is_view]
 
     def models(self, group: str | None) -> list[Row]:
         """The rows to take defaults from, best first: those of the group, then of the file, latest first."""

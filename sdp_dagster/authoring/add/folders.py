@@ -18,8 +18,9 @@ from sdp_dagster.authoring.add.side_files import SideFiles
 from sdp_dagster.onboarding.diagnostics import shown_file
 from sdp_dagster.onboarding.paths import is_on_databricks
 from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.files.listing import chosen_files, split_pattern
+from sdp_runtime.engine.files.listing import chosen_files
 from sdp_runtime.spec import Source, StoragePath
+from sdp_runtime.spec.places import split_pattern
 
 _ODD_NAME = re.compile(r"`[^`]*[ ,;{}()\n\t=][^`]*`")
 
@@ -98,7 +99,7 @@ class Folders:
 
     def _candidate(self, data_set: DataSet, with_avro: bool) -> Candidate:
         files = [file for file in data_set.files if file.size]
-        layout = layout_of(data_set.format, files, self._request.options, with_avro)
+        layout = layout_of(data_set.format, files, self._request, with_avro)
         self._findings.notes += [f"{data_set.label}: {note}" for note in layout.notes]
         options = {"cloudFiles.format": data_set.format, **layout.options}
         options |= {"pathGlobFilter": data_set.name_filter} if data_set.name_filter else {}

@@ -8,6 +8,7 @@ from xml.parsers import expat
 from sdp_dagster.authoring.add.column_types import Column, ddl
 from sdp_dagster.authoring.add.csv_layout import csv_layout
 from sdp_dagster.authoring.add.json_layout import json_layout
+from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.samples import OTHER_CODECS, Layout, Unusable, heads
 from sdp_dagster.onboarding.ddl import DdlError, parse_schema
 from sdp_runtime.engine.files import partitions
@@ -18,10 +19,11 @@ _RESCUED = "_rescued_data"
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
-def layout_of(data_format: str, files: Sequence[DataFile], options: Mapping[str, str], with_avro: bool) -> Layout:
+def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, with_avro: bool) -> Layout:
     """Raises Unusable. The files' names start at the data set's folder."""
     if data_format in FIXED_COLUMNS:
         return Layout()
+    options = request.options
     given = {key.lower(): value for key, value in options.items()}
     paths = [Path(file.uri.removeprefix("file:")) for file in files]
     plain = [path for path in paths if path.suffix.lower() not in OTHER_CODECS]
@@ -35,7 +37,11 @@ def layout_of(data_format: str, files: Sequence[DataFile], options: Mapping[str,
         found = Layout()
         if data_format == "xml" and "rowtag" not in given:
             found.options["rowTag"] = _row_tag(plain, given, found)
-        layout = stored_layout(data_format, files, found.options | dict(options), with_avro)
+        if request.may_start_spark:
+            layout = stored_layout(data_format, files, found.options | dict(options), with_avro)
+        else:
+            cause = f"Reading {data_format} takes Spark, which the command `sdp-dagster add` starts and this server does not."
+            layout = Layout(notes=[f"It has no DDL file, so its first run infers the schema. {cause}"])
         layout.options |= found.options
     try:
         if layout.types:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdp_dagster.onboarding.diagnostics import Diagnostic
-from sdp_dagster.onboarding.options import FILE_FORMATS
+from sdp_dagster.onboarding.option_names import FILE_FORMATS
 from sdp_dagster.onboarding.project import Overrides
 
 FORMATS = (*FILE_FORMATS, "delta", "kafka")
@@ -43,6 +43,7 @@ class AddRequest:
     dry_run: bool = False
     # If set, relative paths start here, and no file outside it is read or written, also not through a link.
     root: Path | None = None
+    may_start_spark: bool = True
 
     def misuse(self) -> str | None:
         """Why these fields do not go together."""

@@ -11,6 +11,7 @@ from sdp_dagster.authoring.add.candidates import Candidate, Findings
 from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.side_files import SideFiles
+from sdp_dagster.authoring.schema import FOLDER, modeline
 from sdp_dagster.dataflowspec.files import as_yaml
 from sdp_dagster.onboarding.names import dagster_name
 from sdp_dagster.onboarding.placeholders import PLACEHOLDER
@@ -34,7 +35,7 @@ class RowMaker:
     def __init__(self, existing: Existing, request: AddRequest, findings: Findings, as_json: bool) -> None:
         self._existing, self._request, self._findings, self._as_json = existing, request, findings, as_json
         self._env = existing.project.env
-        self._medallion = getattr(existing.project.settings, "conventions", None) == "medallion"
+        self._medallion = existing.project.settings.conventions == "medallion"
         self._taken = set(existing.registry.tables)
         self._schemas = cache(self._find_schemas)
         self.side_files = SideFiles(existing)
@@ -104,8 +105,11 @@ class RowMaker:
 
     def _transformation(self, table: str) -> str:
         entries = [{"target_table": table, "select_exp": ["*"]}]
+        folder, home = self.side_files.transformations, self._existing.project.folder
         text, suffix = (json.dumps(entries, indent=2) + "\n", ".json") if self._as_json else (as_yaml(entries), ".yml")
-        return self.side_files.add(self.side_files.transformations, _slug(table), suffix, text)
+        if not self._as_json and self._existing.view.kind(home / FOLDER) == "folder":
+            text = modeline("transformations", (folder / "new.yml").relative_to(home).as_posix()) + text
+        return self.side_files.add(folder, _slug(table), suffix, text)
 
     def _names(self, candidate: Candidate, group: str) -> dict[str, str]:
         """By layer. A name that is made up gives way to one that is taken; a given one is an error then."""

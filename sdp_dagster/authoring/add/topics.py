@@ -5,8 +5,10 @@ import re
 from sdp_dagster.authoring.add.candidates import Candidate
 from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.request import AddError
-from sdp_dagster.onboarding.diagnostics import quoted
+from sdp_dagster.onboarding.diagnostics import quoted, shown_file
+from sdp_dagster.onboarding.placeholders import fill
 from sdp_runtime.spec.kafka import SERVERS
+from sdp_runtime.spec.secrets import written_credentials
 
 # Spark's default would pass over all that the topic holds.
 _FROM_THE_START = {"startingOffsets": "earliest"}
@@ -47,5 +49,12 @@ def _connection(existing: Existing, kind: str, key: str, address: str | None) ->
         if row.text("source_format").lower() == kind and (
             not address or existing.filled(own) == existing.filled(address)
         ):
+            if plain := next(
+                (k for k, v in (details | options).items() if written_credentials(k, v) and not fill(v, {})[1]), None
+            ):
+                raise AddError(
+                    f"A new row would copy the credential that {shown_file(row.file)} has in {quoted(plain)}. "
+                    "Write {{secrets/SCOPE/KEY}} in its place there."
+                )
             return details | ({key: own} if own else {}), {k: v for k, v in options.items() if k != key}
     return {key: address} if address else {}, {}

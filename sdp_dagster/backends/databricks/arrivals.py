@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_dagster.onboarding.paths import fetchable
 from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.files.listing import DataFile, chosen_files, is_hidden, split_pattern
+from sdp_runtime.engine.files.listing import DataFile, chosen_files, is_hidden
 from sdp_runtime.spec import Flow, Table
+from sdp_runtime.spec.places import split_pattern
 
 
 def new_files(workspace: Workspace, table: Table, flow: Flow, mark: str | None) -> str | None:

@@ -14,8 +14,7 @@ from pyspark.sql import SparkSession
 
 from sdp_runtime.engine.errors import EngineError, describe
 from sdp_runtime.engine.warehouse import Warehouse
-from sdp_runtime.flows.snapshots import escaped
-from sdp_runtime.spec.places import is_local_master
+from sdp_runtime.spec.places import escaped, is_local_master
 
 ONE_MACHINE = {
     "spark.master": "local[*]",

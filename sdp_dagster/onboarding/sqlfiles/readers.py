@@ -7,7 +7,8 @@ from sdp_dagster.onboarding import kafka
 from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.ddl import DdlError, parse_schema
 from sdp_dagster.onboarding.document import Node
-from sdp_dagster.onboarding.options import AUTO_LOADER_OPTIONS, FILE_FORMATS, reader_options
+from sdp_dagster.onboarding.option_names import AUTO_LOADER_OPTIONS, FILE_FORMATS
+from sdp_dagster.onboarding.options import reader_options
 from sdp_dagster.onboarding.scope import Scope
 from sdp_dagster.onboarding.sources import file_source
 from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Refusal

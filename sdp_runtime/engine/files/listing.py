@@ -14,9 +14,7 @@ from sdp_runtime.engine.files.hadoop import HadoopFiles
 from sdp_runtime.engine.storage import ObjectPath
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.files import moment
-from sdp_runtime.spec.places import is_on_s3
-
-_GLOB = re.compile(r"[*?\[{]")
+from sdp_runtime.spec.places import is_on_s3, split_pattern
 
 
 @dataclass(frozen=True)
@@ -74,14 +72,6 @@ def chosen_files(source: Source, timezone: str, found: Iterable[DataFile]) -> li
         and after < file.modified_ms < before
     ]
     return sorted(files, key=lambda file: (file.modified_ms, file.name))
-
-
-def split_pattern(written: str, resolved: str) -> tuple[str, str]:
-    """Wildcards count only where they were written: the project's own folder may hold brackets."""
-    parts = [part for part in written.split("/") if part]
-    depth = next((len(parts) - i for i, part in enumerate(parts) if _GLOB.search(part)), 0)
-    root, *pattern = resolved.rstrip("/").rsplit("/", depth)
-    return root or "/", "/".join(pattern)
 
 
 def is_hidden(name: str) -> bool:
