@@ -62,6 +62,11 @@ class ColumnChecker:
             text = table.row_filter.text
             used = (sql.policy_columns(text) or ()) if table.row_filter.policy else sql.columns_used(text)
             self._require(known, used, declared.at("row_filter"), f"The row filter of {table.name}")
+        has_feed = any((k.lower(), v) == ("delta.enablechangedatafeed", "true") for k, v in table.properties.items())
+        if has_feed and (taken := [name for name in lineage.CHANGE_FEED if name in known]):
+            message = f"{table.name} has a change feed, for which Delta reserves {', '.join(taken)}."
+            fix = "Rename them or leave them out, or set the property `delta.enableChangeDataFeed` to false."
+            self._diagnostics.error("conflicting-settings", table.origin, message, fix)
         for label in ("partition_columns", "cluster_by"):
             names = getattr(table, label)
             self._require(known, names, declared.at(label), f"The {label.replace('_', ' ')} setting of {table.name}")

@@ -12,7 +12,7 @@ from sdp_runtime.spec import Cdc, Flow, Source, Table, kafka
 from sdp_runtime.spec.files import FILE_METADATA, fixed_columns, partition_columns, rescue_column
 from sdp_runtime.spec.model import AUDIT_TIME
 
-_CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
+CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
 
 
 class Step(NamedTuple):
@@ -52,7 +52,7 @@ def source_columns(source: Source, known: Known) -> Columns:
         return keyed(Column(field.name, field.type, ((name, field.name),)) for field in source.schema.fields)
     if source.table and name in known:
         copies = (c if c == MORE else Column(c.name, c.type, ((name, c.name),)) for c in known[name].values())
-        feed = [Column(*pair) for pair in _CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
+        feed = [Column(*pair) for pair in CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
         return keyed([*copies, *feed])
     if source.format != "cloudFiles" or not (source.schema or fixed_columns(source)):
         return keyed([MORE])

@@ -69,6 +69,13 @@ def test_rows_are_checked_too_and_what_they_say_wins(project):
     }
 
 
+def test_a_supplied_change_feed_cannot_stand_beside_the_columns_of_a_read_one(project):
+    house(project)
+    project.sql("CREATE STREAMING TABLE gold_a COMMENT 'a' AS SELECT * FROM STREAM s.silver_t WITH (readChangeFeed)")
+
+    assert project.problems() == ["error:conflicting-settings"]
+
+
 def test_turning_them_on_costs_no_history_and_turning_them_off_is_held(project):
     house(project, silver_cdc_apply_changes=CDC)
     on = Version.of(project.registry())

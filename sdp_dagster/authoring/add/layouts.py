@@ -40,7 +40,7 @@ def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, 
         if request.may_start_spark:
             layout = stored_layout(data_format, files, found.options | dict(options), with_avro)
         else:
-            cause = f"Reading {data_format} takes Spark, which the command `sdp-dagster add` starts and this server does not."
+            cause = f"Reading {data_format} takes Spark, which `sdp-dagster add` starts and this server does not."
             layout = Layout(notes=[f"It has no DDL file, so its first run infers the schema. {cause}"])
         layout.options |= found.options
     try:
