@@ -23,7 +23,7 @@ class ExampleOnWorkspace:
         settings = "".join(f"    {key}: {value}\n" for key, value in settings.items())
         path, line = lake.folder / "sdp.yml", "    backend: databricks\n"
         path.write_text(path.read_text().replace(line, f"{line}    pipeline_prefix: sdp-test-{catalog}\n{settings}"))
-        for schema in ("landing", "bronze", "silver"):
+        for schema in ("landing", "bronze", "silver", "gold"):
             self._sql(f"CREATE SCHEMA {identifier(catalog)}.{schema}")
         for folder in (lake.folder / "data/landing").iterdir():
             self._sql(f"CREATE VOLUME {identifier(catalog)}.landing.{folder.name}")

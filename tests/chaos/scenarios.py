@@ -51,6 +51,16 @@ def _compaction(lake):
     lake.silver("t", "b.t")
 
 
+def _queries(lake):
+    read = f"read_files('landing/{{}}', format => 'json', schema => '{_DDL}')"
+    lake.sql(
+        f"""CREATE STREAMING TABLE t AS SELECT * FROM STREAM {read.format("t")};
+        CREATE FLOW old AS INSERT ONCE INTO t BY NAME SELECT * FROM {read.format("old")};
+        CREATE MATERIALIZED VIEW v (CONSTRAINT several EXPECT (total > 1))
+        AS SELECT n, count(*) AS total FROM t GROUP BY n"""
+    )
+
+
 def _land_many_partitions(lake, day):
     lake.land("t", [{"id": day, "n": n} for n in range(NEW_FILES)], f"{day}.json")
 
@@ -76,5 +86,6 @@ SCENARIOS = {
     "appends": Scenario(_appends, _land_with_backfill),
     "changes": Scenario(_changes, _land_json),
     "snapshots": Scenario(_snapshots, _land_csv),
+    "queries": Scenario(_queries, _land_with_backfill),
     "compaction": Scenario(_compaction, _land_many_partitions),
 }

@@ -65,7 +65,12 @@ def test_the_example_comes_back_without_its_settings(tmp_path, target):
     example = read_project(ROOT / "onboarding", Overrides(target))
     back, notes = imported(stored(example), tmp_path / "new")
 
-    assert (changes(example, back), notes) == ([], [])
+    # The tables have no place for SQL, which `onboard` says.
+    assert ([change.name for change in plan(Version.of(example), Version.of(back))], notes) == (
+        ["retail.gold.daily_sales"],
+        [],
+    )
+    assert any("no place for retail.gold.daily_sales" in d.message for d in review(example, ["bronze", "silver"]))
     assert sorted(path.name for path in (tmp_path / "new/flows").iterdir()) == ["master_data.yml", "orders.yml"]
 
 

@@ -24,7 +24,7 @@ def test_validate_lists_tables_as_json():
     result = invoke("validate", ROOT / "onboarding", "--strict", "--json")
 
     report = json.loads(result.stdout)
-    assert (result.exit_code, report["diagnostics"], len(report["tables"])) == (0, [], 9)
+    assert (result.exit_code, report["diagnostics"], len(report["tables"])) == (0, [], 10)
     assert {
         "name": "retail.silver.orders",
         "layer": "silver",

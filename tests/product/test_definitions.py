@@ -30,6 +30,7 @@ def test_each_table_is_an_asset_of_its_groups_one_step(example):
     assert {a.op.name: len(a.keys) for a in example.assets if a.is_executable} == {
         "refresh_master_data": 5,
         "refresh_orders": 4,
+        "refresh_reporting": 1,
     }
     assert (orders.group_name, orders.owners, orders.kinds) == ("orders", ["team:sales"], {"deltalake", "silver"})
     assert orders.description == "Valid order lines, with their amount."
@@ -52,14 +53,22 @@ def test_source_folders_are_external_assets(example):
 def test_each_expectation_is_a_check_and_only_fail_rules_block(example):
     specs = [spec for asset in example.assets for spec in getattr(asset, "check_specs", ())]
 
-    assert len(specs) == 8
+    assert len(specs) == 9
     assert [(s.asset_key, s.name) for s in specs if s.blocking] == [(key("retail.bronze.orders"), "has_order_id")]
 
 
 def test_jobs_per_group_and_layer_run_in_one_process(example):
     sizes = {job.name: len(job.asset_layer.executable_asset_keys) for job in example.resolve_all_job_defs()}
 
-    assert sizes == {"__ASSET_JOB": 9, "group_master_data": 5, "group_orders": 4, "layer_bronze": 4, "layer_silver": 5}
+    assert sizes == {
+        "__ASSET_JOB": 10,
+        "group_master_data": 5,
+        "group_orders": 4,
+        "group_reporting": 1,
+        "layer_bronze": 4,
+        "layer_silver": 5,
+        "layer_gold": 1,
+    }
     assert {job.executor_def.name for job in example.resolve_all_job_defs()} == {"in_process"}
     assert [(s.job_name, s.cron_schedule) for s in example.schedules] == [("group_orders", "0 * * * *")]
 

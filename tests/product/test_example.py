@@ -69,6 +69,7 @@ def test_the_example_day_by_day(lake, workspace):
     day1_rejects = ["S-502||0|[quantity_is_positive, has_sku]", "W-1003|LAMP||[quantity_is_positive]"]
     assert shown(lake, "silver.orders_quarantine", *rejects) == day1_rejects
     assert shown(lake, "silver.returns") == ["W-0990|LAMP|24.00"]
+    assert shown(lake, "gold.daily_sales") == ["2026-03-01|kitchen|3|90.90"]
     assert {name: n for result in results.values() for name, n in failed_rows(result).items()} == {
         "plausible_email": 1,
         "has_customer_id": 1,
@@ -78,6 +79,7 @@ def test_the_example_day_by_day(lake, workspace):
         "has_order_id": 0,
         "quantity_is_positive": 2,
         "has_sku": 1,
+        "has_category": 0,
     }
     for name, result in remote.run().items():
         assert failed_rows(result) == failed_rows(results[name])
@@ -130,6 +132,8 @@ def test_the_example_day_by_day(lake, workspace):
     assert shown(lake, "silver.orders") == sorted(day1_orders + day2_orders)
     assert shown(lake, "silver.orders_quarantine", *rejects) == day1_rejects
     assert shown(lake, "silver.returns") == ["W-0990|LAMP|24.00", "W-1002|MUG|8.50"]
+    day2_sales = ["2026-03-02|kitchen|1|69.80", "2026-03-02|living|1|120.00"]
+    assert shown(lake, "gold.daily_sales") == ["2026-03-01|kitchen|3|90.90", *day2_sales]
     assert results["retail.silver.orders_quarantine"].status == "unchanged"
     remote.run()
     remote.assert_same_rows()

@@ -44,6 +44,7 @@ def materialize(folder, *flags, variables=None):
 def example(folder, **target):
     target = {"paths": {"/Volumes/retail/landing": "data/landing"}, **target}
     settings = {"onboarding": ["flows/*"], "variables": {"uc_catalog_name": "retail"}, "targets": {"dev": target}}
+    settings["sql"] = [{"files": "gold/*.sql", "group": "reporting", "catalog": "retail", "schema": "gold"}]
     (copy_example(folder) / "sdp.yml").write_text(json.dumps(settings))
     return folder
 
