@@ -226,6 +226,9 @@ class Block:
         if text and (len(text) > _MAX_PATH or "\0" in text):
             self._wrong(name, self.at(name), f"a path of at most {_MAX_PATH} characters, without a NUL")
             return None
+        if text and re.match(r"s3a?://[^/]*[^\w./:@%+=-]", text):
+            self._wrong(name, self.at(name), "a path whose bucket has only letters, digits, dots and hyphens")
+            return None
         return text
 
     def _fetched(self, name: str, remote: str) -> Path | None:

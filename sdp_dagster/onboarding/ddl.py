@@ -184,6 +184,9 @@ def _spelled(text: str) -> str:
         if part.is_type(*_SIZED) and not part.expressions:
             message = "The type of {name} lacks a length or an element type."
             raise DdlError(1, message, "Write it like VARCHAR(20), ARRAY<INT> or MAP<STRING, INT>.")
+        sizes = [size.name for size in part.expressions if isinstance(size, exp.DataTypeParam)]
+        if part.is_type(*_SIZED, exp.DataType.Type.DECIMAL) and not all(s.isascii() and s.isdecimal() for s in sizes):
+            raise DdlError(1, "The size of {name} is not a whole number.", "Write it like DECIMAL(10, 2).")
         if part.this == exp.DataType.Type.DECIMAL and any(_is_too_wide(size.name) for size in part.expressions):
             raise DdlError(1, "The decimal {name} is too wide.", "Use at most 38 digits.")
     return spelled

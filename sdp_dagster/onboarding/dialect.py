@@ -32,6 +32,9 @@ class _Bounded(DatabricksParser):
 
     reread = 0
 
+    def _warn_unsupported(self) -> None:
+        """We report that ourselves."""
+
     def _retreat(self, index: Any) -> None:
         if index != self._index:
             self.reread += abs(self._index - index)

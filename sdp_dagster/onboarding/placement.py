@@ -12,6 +12,7 @@ from sdp_runtime.spec.secrets import written_credentials
 
 _CLUSTER = re.compile(r"yarn|k8s://\S+|spark://[^\s,/@]+:\d+(,[^\s,/@]+:\d+)*|local-cluster\[[\d, ]+\]")
 _LOCAL = re.compile(r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?")
+_MEMORY = re.compile(r"\s*\d+([kmgtp]?b?)\s*|.*\{.*", re.IGNORECASE | re.ASCII)
 _S3A = "spark.hadoop.fs.s3a."
 _ACCESS = (
     "endpoint",
@@ -45,7 +46,7 @@ def check_spark(
 ) -> None:
     """`at` finds a Spark setting."""
     master = conf.get("spark.master", "local")
-    if _CLUSTER.fullmatch(master):
+    if _CLUSTER.fullmatch(master) and not any(int(port[:9]) > 65535 for port in re.findall(r":(\d+)\b", master)):
         if isinstance(warehouse, Path):
             message = f"The warehouse {warehouse} is a local folder, and the master is a cluster."
             fix = "It and local sources must be on a file system that every executor has at the same path."
@@ -57,6 +58,8 @@ def check_spark(
         if key == "spark.remote" or (key, value) == ("spark.submit.deployMode", "cluster"):
             message = f"{quoted(key)} would take Spark's driver out of the process that runs the tables."
             diagnostics.error("not-supported", at(key), message, "Remove it, and name the cluster in `master`.")
+        elif key in ("spark.driver.memory", "spark.executor.memory") and not _MEMORY.fullmatch(value):
+            diagnostics.error("bad-value", at(key), f"{quoted(value)} is not an amount of memory.", "Write it like 8g.")
         elif meant := _meant_for_s3(key):
             message = f"{quoted(key)} does not tell the run how to reach its bucket."
             diagnostics.warning("unknown-field", at(key), message, f"Did you mean {quoted(meant)}?")

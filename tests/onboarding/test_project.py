@@ -175,3 +175,19 @@ def test_specs_survive_being_stored(tmp_path):
     tables = list(load_registry(copy_example(tmp_path)).tables.values())
 
     assert [decode(Table, encode(table)) for table in tables] == tables
+
+
+@pytest.mark.parametrize(
+    "target", [{"master": "spark://host:99999"}, {"spark_conf": {"spark.driver.memory": "8 gigs"}}]
+)
+def test_a_spark_setting_that_cannot_work_is_an_error(project, target):
+    project.bronze("t")
+    project.settings["targets"] = {"dev": target}
+
+    assert project.problems() == ["error:bad-value"]
+
+
+def test_a_bucket_or_a_size_that_cannot_exist_is_an_error(project):
+    project.bronze("t", "n DECIMAL(²,1)", details={"source_path_dev": "s3://[x/a"})
+
+    assert project.problems() == ["error:bad-ddl", "error:bad-value"]
