@@ -47,7 +47,7 @@ def file_sensor(
             (table, replace(flow, source=source))
             for table in tables
             for flow in table.flows
-            for source in (flow.sources if flow.kind == "view" else [flow.source])
+            for source in (flow.sources if flow.kind == "materialized" else [flow.source])
             if source.format == "cloudFiles"
         ]
         arrived, problems, deadline = set(), [], time.monotonic() + _TICK_SECONDS

@@ -10,9 +10,9 @@ from sdp_dagster.changes.matching import (
     label,
     list_change,
     matched,
-    may_overlap,
     paired,
     pattern,
+    shares_rows,
     shown_source,
 )
 from sdp_dagster.onboarding import lineage
@@ -132,7 +132,7 @@ def _shown(conditions: tuple[str, ...]) -> str:
 
 def _added(flow: Flow, old: Table) -> Iterator[str]:
     yield f"{label(flow)} was added. It reads its source from the start."
-    if twin := next((other for other in old.flows if may_overlap(other.source, flow.source)), None):
+    if twin := next((other for other in old.flows if shares_rows(other, flow)), None):
         yield f"{label(twin)} has read that source too, so rows may be written twice."
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from sdp_dagster.onboarding import lineage
 from sdp_dagster.onboarding.column_types import MORE
 from sdp_dagster.onboarding.paths import is_remote
-from sdp_dagster.onboarding.query_lineage import named_expressions
 from sdp_dagster.onboarding.sql import canonical
 from sdp_runtime.spec import Flow, Source, Table
 
@@ -21,7 +20,7 @@ def paired(old: Table, new: Table) -> list[tuple[Flow | None, Flow | None]]:
     gone = [flow for key, flow in before.items() if key not in after]
     pairs: list[tuple[Flow | None, Flow | None]] = []
     for key, flow in after.items():
-        twin = before.get(key) or next((other for other in gone if may_overlap(other.source, flow.source)), None)
+        twin = before.get(key) or next((other for other in gone if shares_rows(other, flow)), None)
         gone = [other for other in gone if other is not twin]
         pairs.append((twin, flow))
     return [*pairs, *((flow, None) for flow in gone)]
@@ -48,7 +47,13 @@ def is_same_source(old: Source, new: Source) -> bool:
     )
 
 
-def may_overlap(old: Source, new: Source) -> bool:
+def shares_rows(old: Flow, new: Flow) -> bool:
+    """A stream's rows are those of its source, whatever it joins."""
+    before, after = (flow.sources if flow.is_batch_query else [flow.source] for flow in (old, new))
+    return any(_may_overlap(a, b) for a in before for b in after)
+
+
+def _may_overlap(old: Source, new: Source) -> bool:
     """Whether one source may have rows that the other has too."""
     if old.table or new.table or not (old.path and new.path):
         return is_same_source(old, new)
@@ -66,8 +71,6 @@ def _named_folders(path: str) -> list[str]:
 
 def expressions(flow: Flow) -> dict[str, str]:
     """A select by column name, since a table's columns keep their order."""
-    if flow.query:
-        return {name: canonical(text, True) for name, text in named_expressions(flow.query).items()}
     found = {}
     for step in lineage.select_steps(flow, {}):
         name = ", ".join(column.name.lower() for column in step.gives if column != MORE)

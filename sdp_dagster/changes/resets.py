@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
 from sdp_dagster.onboarding import lineage
@@ -9,7 +10,7 @@ from sdp_dagster.onboarding.column_types import MORE, Columns, Known
 from sdp_dagster.onboarding.ddl import canonical_type, struct_fields
 from sdp_dagster.onboarding.sql import canonical
 from sdp_runtime.flows.quoting import identifier
-from sdp_runtime.spec import Cdc, Flow, Table
+from sdp_runtime.spec import Cdc, Flow, Query, Table
 
 
 def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) -> list[str]:
@@ -23,11 +24,13 @@ def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) ->
         # It keeps nothing that its query could not give again.
         return []
     return list(
-        dict.fromkeys([*_layout(old, new, old_known), *_sources(old, new), *_types(old, new, old_known, new_known)])
+        dict.fromkeys(
+            [*_layout(old, new, old_known, new_known), *_sources(old, new), *_types(old, new, old_known, new_known)]
+        )
     )
 
 
-def _layout(old: Table, new: Table, old_known: Known) -> Iterator[str]:
+def _layout(old: Table, new: Table, old_known: Known, new_known: Known) -> Iterator[str]:
     if old.quarantine_of != new.quarantine_of:
         yield f"It would change from {_role(old)} to {_role(new)}."
     yield from list_change("partition columns", old.partition_columns, new.partition_columns, ordered=True)
@@ -36,7 +39,7 @@ def _layout(old: Table, new: Table, old_known: Known) -> Iterator[str]:
     elif old.cdc and new.cdc:
         yield from list_change("keys", old.cdc.keys, new.cdc.keys)
         yield from list_change("sequence", old.cdc.sequence_by, new.cdc.sequence_by, ordered=True)
-        yield from _identity(old, new, new.cdc)
+        yield from _identity(old, new, new.cdc, old_known, new_known)
         if old.cdc.scd_type != new.cdc.scd_type:
             yield f"Its SCD type changed from {old.cdc.scd_type} to {new.cdc.scd_type}."
         elif new.cdc.scd_type == 2:
@@ -54,18 +57,32 @@ def _tracking(old: Cdc, new: Cdc, had: Columns) -> Iterator[str]:
         yield from list_change(f"{what} columns", before, after)
 
 
-def _identity(old: Table, new: Table, cdc: Cdc) -> Iterator[str]:
+def _identity(old: Table, new: Table, cdc: Cdc, old_known: Known, new_known: Known) -> Iterator[str]:
     """New keys would not match the stored ones, and new sequence values would not sort among them."""
     listed = {name.lower() for name in (*old.cdc.keys, *old.cdc.sequence_by)} if old.cdc else set()
     for before, after in matched(old, new):
-        was, now = expressions(before), expressions(after)
+        was, now = _formulas(before, old_known), _formulas(after, new_known)
         if bool(before.query) != bool(after.query):
-            continue
+            was, now = (_as_query(flow, known) for flow, known in ((before, old_known), (after, new_known)))
         for what, names in (("key", cdc.keys), ("sequence", cdc.sequence_by)):
             for name in (name.lower().split(".")[0] for name in names if name.lower() in listed):
-                copy = canonical(identifier(name), True)
-                if was.get(name, copy) != now.get(name, copy):
+                if was.get(name, name) != now.get(name, name):
                     yield f"Its {what} column {name} is computed in another way."
+
+
+def _formulas(flow: Flow, known: Known) -> dict[str, str]:
+    """By column. One that is only copied from the source has its own name."""
+    if flow.query:
+        return {key: column.formula or key for key, column in lineage.input_columns(flow, known).items()}
+    return {
+        name: name if text == canonical(identifier(name), True) else text for name, text in expressions(flow).items()
+    }
+
+
+def _as_query(flow: Flow, known: Known) -> dict[str, str]:
+    """So that a row and the SQL that takes its place compare."""
+    select = "SELECT " + "\n, ".join(flow.select or ["*"]) + "\nFROM "
+    return _formulas(replace(flow, query=flow.query or Query("", (select, ""), (None,)), transform=None), known)
 
 
 def _role(table: Table) -> str:

@@ -1,11 +1,14 @@
 """A project as one Lakeflow SQL file per group, which names all that it leaves out."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sdp_dagster.export import sql_text as text
 from sdp_dagster.export.sql_queries import Queries, shown_path
-from sdp_dagster.export.sql_tables import Statements, typed_columns
+from sdp_dagster.export.sql_tables import Statements, twins, typed_columns
+from sdp_dagster.onboarding import lineage
+from sdp_dagster.onboarding.column_types import MORE, Known
 from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError, quoted
 from sdp_dagster.onboarding.names import group_name
 from sdp_dagster.onboarding.paths import is_on_databricks
@@ -38,20 +41,19 @@ def export_sql(registry: Registry) -> SqlExport:
         conf: dict[str, str] = {}
         for table in pipeline.tables:
             dataset = Dataset(table, project.catalog, widens_types(table, tables))
-            obstacle = next(_obstacles(tables[table.owner]), None)
+            obstacle = next(_obstacles(tables[table.owner], registry.columns), None)
             lacks = (
                 [f"the whole table, because {obstacle}"]
                 if obstacle
                 else list(dict.fromkeys(_omissions(table, registry)))
             )
             statements = [] if obstacle else list(Statements(dataset, queries, registry.columns))
-            # A SET holds to the end of the file, which is right only if all later tables have it too.
-            wanted = {key: value for flow in table.flows if flow.query for key, value in flow.spark_conf.items()}
-            lacks += [
-                f"the end of SET {key}, which it does not have" for key in conf.keys() - wanted.keys() if statements
-            ]
-            blocks += [f"SET {key} = {value};" for key, value in wanted.items() if conf.get(key) != value]
-            conf |= wanted
+            if statements:
+                blocks += _settings(table, conf, lacks)
+            if statements and table.private:
+                # Its name has to be bare.
+                *catalog, schema, _ = map(text.name, dataset.name.split("."))
+                blocks.append("\n".join([*(f"USE CATALOG {name};" for name in catalog), f"USE SCHEMA {schema};"]))
             result.left_out += [(table.name, what) for what in lacks]
             remarks = [text.comment(f"Left out of {dataset.name}: {what}.") for what in lacks]
             blocks += ["\n".join([*remarks, *statements[:1]]), *statements[1:]]
@@ -60,6 +62,19 @@ def export_sql(registry: Registry) -> SqlExport:
     if local := next((path for path in paths if not is_on_databricks(shown_path(path))), None):
         result.notes.append(f"Paths such as {local.resolved} are on this machine. For Databricks, pass --map FROM=TO.")
     return result
+
+
+def _settings(table: Table, conf: dict[str, str], lacks: list[str]) -> list[str]:
+    """Adds to the file's `conf` so far, and to what the table `lacks`. A SET holds to the end of the file."""
+    flows, statements = [flow for flow in table.flows if flow.query], []
+    for key in dict.fromkeys([*conf, *(key for flow in flows for key in flow.spark_conf)]):
+        value, *others = {flow.spark_conf.get(key) for flow in flows} or {None}
+        if others or value is None or not re.fullmatch(r"[\w.]+=[\w.:,+]+(-\w+)*", f"{key}={value}", re.ASCII):
+            lacks.append(f"its own value of {key}, which SET cannot give to it alone or cannot spell")
+        elif conf.get(key) != value:
+            conf[key] = value
+            statements.append(f"SET {key} = {value};")
+    return statements
 
 
 def _refuse_credentials(registry: Registry) -> None:
@@ -71,11 +86,13 @@ def _refuse_credentials(registry: Registry) -> None:
         raise ProjectError(found.in_order())
 
 
-def _obstacles(table: Table) -> Iterator[str]:
+def _obstacles(table: Table, known: Known) -> Iterator[str]:
     """Why SQL would give the table other rows."""
     for flow in table.flows:
         if hook := flow.source.reader or flow.transform:
             yield f"it needs the Python hook {hook}"
+        if flow.query and twins(table, flow, known) and MORE in lineage.query_answer(flow, known).columns:
+            yield "its `*` has the audit columns of both sides of a join, among columns that only a run can tell"
         if flow.kind == "snapshot" and not flow.source.table:
             yield "its snapshots are numbered files"
         if flow.kind == "snapshot" and any(rule.action == "fail" for rule in table.expectations):
@@ -84,7 +101,7 @@ def _obstacles(table: Table) -> Iterator[str]:
 
 def _omissions(table: Table, registry: Registry) -> Iterator[str]:
     yield from (f"the sink {sink.name}, which only Python can declare" for sink in table.sinks)
-    if any(table.column_comments.values()) and not typed_columns(table, registry.columns):
+    if table.column_comments and not typed_columns(table, registry.columns):
         yield "its column comments, which need a list of all columns with their types"
     elif table.columns and not typed_columns(table, registry.columns):
         yield "its column list"

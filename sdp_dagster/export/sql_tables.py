@@ -16,8 +16,14 @@ _VIOLATION = {"warn": "", "drop": " ON VIOLATION DROP ROW", "fail": " ON VIOLATI
 def typed_columns(table: Table, known: Known) -> list[tuple[str, str]]:
     """Its column list, if it needs one and all types are known. Only there can a column have a comment."""
     columns = known[table.name].values()
-    is_fixed = bool(table.columns) or (any(table.column_comments.values()) and not table.cdc)
+    is_fixed = bool(table.columns) or (bool(table.column_comments) and not table.cdc)
     return [(c.name, c.type) for c in columns] if is_fixed and all(c.type and c != MORE for c in columns) else []
+
+
+def twins(table: Table, flow: Flow, known: Known) -> list[int]:
+    """The places among its query's columns at which an audit column comes a second time."""
+    names = [column.name.lower() for column in lineage.query_answer(flow, known).columns] if flow.query else []
+    return [at for at, name in enumerate(names) if name in names[:at] and name in (c.name for c in table.audit)]
 
 
 class Statements:
@@ -94,7 +100,7 @@ class Statements:
         if table.quarantine or table.quarantine_of:
             rows = Select(view if flow.once and not flow.cdc else f"STREAM({view})")
         else:
-            rows = self._queries.input(self._dataset, flow)
+            rows = self._as_declared(self._without_twins(self._queries.input(self._dataset, flow), flow), flow)
         moving = [rule for rule in table.expectations if rule.action == "quarantine"]
         removals = [_holds(condition) for condition in flow.cdc.removals] if flow.cdc else []
         if table.quarantine_of:
@@ -106,6 +112,24 @@ class Statements:
             tests += [r.condition for r in table.expectations if r.action == "drop" and flow.kind == "snapshot"]
             rows = rows.keeping(*(" OR ".join([text.expression(test), *removals]) for test in tests if test))
         return rows.selecting(*self._with_audit(flow))
+
+    def _without_twins(self, rows: Select, flow: Flow) -> Select:
+        if not (places := twins(self._table, flow, self._known)):
+            return rows
+        columns = enumerate(lineage.query_answer(flow, self._known).columns)
+        names = [f"_twin_{at}" if at in places else text.name(column.name) for at, column in columns]
+        source = f"(\n{text.nested(str(rows))}\n) AS joined ({', '.join(names)})"
+        return Select(source, (f"* EXCEPT ({', '.join(names[at] for at in places)})",))
+
+    def _as_declared(self, rows: Select, flow: Flow) -> Select:
+        """Lakeflow wants a query to have the listed types, and the flag is worked out from them."""
+        table, has = self._table, lineage.input_columns(flow, self._known)
+        # A table's only flow gives all listed columns but the supplied ones, also where that is not known.
+        sure = {c.name.lower() for c in table.columns if not table.flows[1:]} - {c.name for c in table.audit}
+        given = (c for c in table.columns if c.name.lower() in (*has, *sure))
+        listed = [c for c in given if has.get(c.name.lower(), MORE).type != c.type]
+        casts = [text.expression(f"CAST({text.name(c.name)} AS {c.type}) AS {text.name(c.name)}") for c in listed]
+        return rows.selecting(*casts, f"* EXCEPT ({text.names(c.name for c in listed)})") if listed else rows
 
     def _with_audit(self, flow: Flow) -> list[str]:
         has = lineage.input_columns(flow, self._known)

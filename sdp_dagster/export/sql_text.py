@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing
+from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing, for_parsing
 from sdp_dagster.onboarding.sql import BARE_FUNCTIONS, is_unit
 from sdp_dagster.onboarding.sqlfiles.cursor import STRINGS, tokenize
 from sdp_runtime.flows.quoting import identifier, literal
@@ -123,7 +123,7 @@ _SURE_KEYWORDS = {
 def _names_in(tokens: list[Token], text: str) -> set[int | str] | None:
     """Where they start, or their text where sqlglot has lost that. None if it cannot parse the text."""
     try:
-        (tree,) = Parsing(tokens, text).statements()
+        (tree,) = Parsing(for_parsing(tokens), text).statements()
     except (SqlglotError, RecursionError, *BUILDER_ERRORS):
         return None
     found = tree.find_all(exp.Identifier) if tree else ()

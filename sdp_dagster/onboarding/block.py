@@ -31,10 +31,10 @@ class Block:
     """A field is asked for by name, in which `{env}` stands for the environment."""
 
     def __init__(
-        self, node: Node, scope: Scope, subject: str = "", side_file: bool = False, filled: bool = False
+        self, node: Node, scope: Scope, subject: str = "", side_file: bool = False, from_sql: bool = False
     ) -> None:
-        """`filled` says that its variables have been filled in already."""
-        self._filled = filled
+        """In a SQL file, the variables have been filled in already."""
+        self.from_sql = from_sql
         self.scope = scope
         self.subject = subject[:200]
         self._env = scope.project.env
@@ -244,7 +244,7 @@ class Block:
 
     def _child(self, name: str, node: Node) -> "Block | None":
         if isinstance(node.value, dict):
-            return Block(node, self.scope, self.subject, self._side_file, self._filled)
+            return Block(node, self.scope, self.subject, self._side_file, self.from_sql)
         self._wrong(name, node.at, "a map")
         return None
 
@@ -253,7 +253,7 @@ class Block:
             if node.value is not None:
                 self._wrong(name, node.at, f"text, not a {'list' if isinstance(node.value, list) else 'map'}")
             return None
-        text, unfilled = (node.value, []) if self._filled else fill(node.value, self.scope.project.variables, node.at)
+        text, unfilled = (node.value, []) if self.from_sql else fill(node.value, self.scope.project.variables, node.at)
         usable = True
         for match in unfilled:
             # Braces in a comment, or in a side file's SQL, may be meant as they stand.

@@ -11,6 +11,8 @@ class Column(NamedTuple):
     type: str = ""
     # Each a source, by its table name or its path as written, and a column of it.
     inputs: tuple[tuple[str, str], ...] = ()
+    # Of a query's column: equal where it is computed alike. For one that the stream has, its name.
+    formula: str = ""
 
 
 # Stands for columns that are known only at run time. A `*` in a select hands it on like any other.

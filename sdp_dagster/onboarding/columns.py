@@ -117,7 +117,8 @@ class ColumnChecker:
                 self._diagnostics.error("duplicate-name", flow.origin, message, "Rename one, or leave it out.")
         view, listed = keyed(found.columns), keyed(Column(field.name) for field in table.columns)
         stray = [column.name for key, column in view.items() if key not in {*listed, *audit, MORE.name}]
-        if listed and stray and not flow.cdc:
+        stray = [name for name in stray if not flow.cdc or flow.cdc.stores(name)]
+        if listed and stray:
             message = f"{what} gives {', '.join(stray)}, which its column list lacks."
             self._diagnostics.error("unknown-column", flow.origin, message, "List them, or leave them out.")
         elif listed and len(table.flows) == 1:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from sdp_dagster.onboarding.column_types import MORE, Known
 from sdp_dagster.onboarding.conventions import FLAG, SYSTEM, computed_columns
 from sdp_dagster.onboarding.diagnostics import Diagnostics, quoted
-from sdp_dagster.onboarding.lineage import input_columns
+from sdp_dagster.onboarding.lineage import input_columns, query_answer
 from sdp_dagster.onboarding.rows import Declared
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.model import AUDIT_TIME
@@ -43,6 +43,9 @@ def _findings(item: Declared, known: Known) -> Iterator[_Finding]:
         yield table.expectations[0].origin, f"is a {table.layer} table with constraints", "Move them to silver."
     for at, what in item.loose_joins:
         yield at, what, "Write FROM a AS x JOIN b AS y ON x.key = y.key."
+    for flow in (flow for flow in table.flows if flow.query and AUDIT_TIME in query_answer(flow, known).compared):
+        what = f"compares whole rows, and `*` includes {AUDIT_TIME}, which tells equal rows apart"
+        yield flow.origin, what, f"Write * EXCEPT ({AUDIT_TIME})."
     yield from _column_order(table, known) if item.whole else ()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sdp_dagster.onboarding import sql
-from sdp_dagster.onboarding.query_lineage import named_expressions
+from sdp_dagster.onboarding.query_lineage import aliases
 from sdp_dagster.onboarding.rows import ZORDER, Declared
 from sdp_dagster.onboarding.settings import Settings
 from sdp_runtime.flows.quoting import literal
@@ -41,8 +41,8 @@ def supplied(declared: list[Declared], settings: Settings) -> list[Declared]:
 def computed_columns(table: Table) -> set[str]:
     """Those that its selects or queries name themselves."""
     selected = (name for flow in table.flows for text in flow.select for name in sql.selected(text).names)
-    aliases = (name for flow in table.flows if flow.query for name in named_expressions(flow.query))
-    return {name.lower() for name in (*selected, *aliases)}
+    queried = (name for flow in table.flows if flow.query for name in aliases(flow.query))
+    return {name.lower() for name in (*selected, *queried)}
 
 
 def _comment(table: Table) -> str:

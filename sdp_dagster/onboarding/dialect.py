@@ -6,7 +6,7 @@ import sqlglot.parser
 from sqlglot import exp
 from sqlglot.dialects.databricks import Databricks
 from sqlglot.parsers.databricks import DatabricksParser
-from sqlglot.tokenizer_core import Token
+from sqlglot.tokenizer_core import Token, TokenType
 
 # sqlglot reserves these for statements. In an expression, Spark takes them as column names.
 _STATEMENT_WORDS = (
@@ -61,3 +61,13 @@ class Parsing:
 
     def into(self, kind: type[exp.Expr]) -> list[exp.Expr | None]:
         return self._parser.parse_into(kind, self._tokens, self._text)
+
+
+def for_parsing(tokens: list[Token]) -> list[Token]:
+    """A query's tokens without hints, and with `window` as the name that it is outside a WINDOW clause."""
+    kept = [token for token in tokens if token.token_type != TokenType.HINT]
+    for at, token in enumerate(kept):
+        is_clause = [t.token_type for t in kept[at + 2 : at + 4]] == [TokenType.ALIAS, TokenType.L_PAREN]
+        if token.token_type == TokenType.WINDOW and not is_clause:
+            kept[at] = Token(TokenType.VAR, token.text, token.line, token.col, token.start, token.end)
+    return kept

@@ -77,7 +77,7 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
                 continue
             elif parent.is_view:
                 message = f"{table.name} streams from the materialized view {parent.name}, whose rows are replaced."
-                diagnostics.error("stream-from-cdc", source.origin, message, "Read it in a materialized view.")
+                diagnostics.error("not-supported", source.origin, message, "Read it in a materialized view.")
             elif parent.cdc and not source.flag("readChangeFeed"):
                 skips = source.flag("skipChangeCommits") or source.flag("ignoreChanges")
                 outcome = "misses or repeats its changes" if skips else "fails at its first update or delete"

@@ -65,7 +65,10 @@ def check_collisions(tables: Iterable[Table], diagnostics: Diagnostics) -> None:
         wanted = {output: table.name} | {
             f"{output}_{r.check}": f"the check {r.check} of {table.name}" for r in table.checks
         }
-        for name, label in (*wanted.items(), *((read.replace(".", "__"), read) for read in table.upstream)):
+        for name, label in (
+            *wanted.items(),
+            *((read.replace(".", "__").replace("-", "_"), read) for read in table.upstream),
+        ):
             other_label, owner = outputs.setdefault(name, (label, table))
             if other_label != label:
                 message = f"Dagster would give one name to {label} and {other_label} ({shown(owner.origin)})."

@@ -162,6 +162,7 @@ def _unknown_option(block: Block, key: str, known: list[str], kind: str) -> None
     bare = key.lower().removeprefix("cloudfiles.")
     twins = [name for name in known if name.lower().removeprefix("cloudfiles.") == bare]
     near = "cloudFiles.inferColumnTypes" if bare == "inferschema" else next(iter(twins), closest(key, known, 0.8))
+    near = near.removeprefix("cloudFiles.") if near and block.from_sql else near
     fix = f'Rename it to "{near}".' if near else "Remove it."
     block.warning("unknown-field", key, f"{quoted(key)} is not an option of a {kind} source, and has no effect.", fix)
 

@@ -10,12 +10,14 @@ from functools import lru_cache
 from sqlglot import exp
 from sqlglot.dialects.databricks import Databricks
 from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.tokenizer_core import TokenType
 
 from sdp_dagster.onboarding.column_types import MORE, Column, Columns, keyed
-from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing
+from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing, for_parsing
 from sdp_dagster.onboarding.limits import spend
 from sdp_dagster.onboarding.sql import BARE_FUNCTIONS, is_unit, type_text
 from sdp_runtime.spec import Query
+from sdp_runtime.spec.hashing import digest
 
 _READ = "__sdp_read_"
 # Columns that Spark has without `*` showing them.
@@ -28,6 +30,8 @@ class Answer:
     columns: list[Column]
     # Each with the columns that were there instead.
     strangers: list[tuple[str, Columns]] = field(default_factory=list)
+    # The columns that a `*` brings into a comparison of whole rows.
+    compared: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -36,26 +40,25 @@ class _Relation:
     columns: list[Column]
     # The table or path, if its columns are not all known.
     name: str | None = None
+    # Starts the formulas of its columns.
+    prefix: str = ""
 
 
 def answer(query: Query, reads: Sequence[tuple[str, Columns]]) -> Answer:
     """Takes the name and columns of each thing that it reads."""
-    walk = _Walk(reads)
+    walk = _Walk(reads, [f"{name}:" if whole else "" for (name, _), whole in zip(reads, query.reads, strict=True)])
     try:
-        return Answer(walk.columns(_tree(query.parts), []), walk.strangers)
+        return Answer(walk.columns(_tree(query.parts), []), walk.strangers, walk.compared)
     except _UNSURE:
         return Answer([MORE])
 
 
-def named_expressions(query: Query) -> dict[str, str]:
-    """By name, the columns that it computes at any level. Those that it only hands on are left out."""
-    found: dict[str, str] = {}
+def aliases(query: Query) -> set[str]:
+    """The names that it gives to columns, at any level."""
     try:
-        for alias in _tree(query.parts).find_all(exp.Alias):
-            found.setdefault(alias.alias.lower(), alias.sql("databricks", unsupported_level=ErrorLevel.IGNORE))
+        return {alias.alias.lower() for alias in _tree(query.parts).find_all(exp.Alias)}
     except _UNSURE:
-        pass
-    return found
+        return set()
 
 
 def common_table(table: exp.Table) -> exp.CTE | None:
@@ -76,14 +79,18 @@ def common_table(table: exp.Table) -> exp.CTE | None:
 @lru_cache(maxsize=256)
 def _tree(parts: tuple[str, ...]) -> exp.Expr:
     text = "".join(f"{part} {_READ}{at} " for at, part in enumerate(parts[:-1])) + parts[-1]
-    (tree,) = Parsing(Databricks().tokenize(text), text).statements()
-    assert tree is not None
+    tokens = for_parsing(Databricks().tokenize(text))
+    (tree,) = Parsing(tokens, text).statements()
+    # sqlglot's rewriting of `|>` loses names.
+    if tree is None or any(token.token_type == TokenType.PIPE_GT for token in tokens):
+        raise ValueError
     return tree
 
 
 class _Walk:
-    def __init__(self, reads: Sequence[tuple[str, Columns]]) -> None:
-        self._reads = reads
+    def __init__(self, reads: Sequence[tuple[str, Columns]], prefixes: list[str]) -> None:
+        self._reads, self._prefixes = reads, prefixes
+        self.compared: set[str] = set()
         self._common: dict[int, list[Column]] = {}
         self.strangers: list[tuple[str, Columns]] = []
 
@@ -113,6 +120,8 @@ class _Walk:
         given: list[Column] = []
         for item in select.expressions:
             given += (new := self._item(item, every, visible))
+            if item.is_star and _compares_rows(select):
+                self.compared.update(column.name.lower() for column in new)
             named.columns += [column for column in new if isinstance(item, exp.Alias | exp.Aliases)]
         for name in ("where", "group", "having", "qualify", "order"):
             self._inputs(select.args.get(name), visible)
@@ -121,12 +130,13 @@ class _Walk:
         return given
 
     def _relation(self, node: exp.Expr, outer: list[_Relation]) -> _Relation:
-        alias, columns, name = node.alias.lower(), [MORE], None
+        alias, columns, name, prefix = node.alias.lower(), [MORE], None, ""
         if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Query):
             columns = self.columns(node.this, outer)
         elif isinstance(node, exp.Table) and node.name.startswith(_READ):
-            name, known = self._reads[int(node.name.removeprefix(_READ))]
-            columns = list(known.values())
+            at = int(node.name.removeprefix(_READ))
+            (name, known), prefix = self._reads[at], self._prefixes[at]
+            columns = [c if c == MORE else c._replace(formula=prefix + key) for key, c in known.items()]
         elif isinstance(node, exp.Table) and (cte := common_table(node)):
             if id(cte) not in self._common:
                 self._common[id(cte)] = [MORE]
@@ -134,7 +144,7 @@ class _Walk:
             alias, columns = alias or node.name.lower(), self._common[id(cte)]
         if node.args.get("pivots") or node.args.get("joins") or node.args.get("laterals"):
             return _Relation("", [MORE])
-        return _Relation(alias, _renamed(columns, node), name)
+        return _Relation(alias, _renamed(columns, node), name, prefix)
 
     def _item(self, item: exp.Expr, every: list[Column], visible: list[_Relation]) -> list[Column]:
         star = item.this if isinstance(item, exp.Column) else item
@@ -148,13 +158,16 @@ class _Walk:
             return [column for column in every if column.name.lower() not in names]
         used = self._inputs(item, visible)
         if isinstance(item, exp.Aliases):
-            return [Column(alias.name, "", _united(used)) for alias in item.aliases]
+            return [
+                Column(a.name, "", _united(used), f"{_formula(item.this, used)}{at}")
+                for at, a in enumerate(item.aliases)
+            ]
         if not isinstance(item, exp.Alias | exp.Column):
             return [MORE]
         value = item.unalias().unnest()
         is_copy = isinstance(value, exp.Column) and len(used) == 1 and used[0].name.lower() == value.name.lower()
         kind = type_text(value.to) if isinstance(value, exp.Cast) else used[0].type if is_copy else ""
-        return [Column(item.alias_or_name, kind, _united(used))]
+        return [Column(item.alias_or_name, kind, _united(used), _formula(value, used))]
 
     def _inputs(self, node: exp.Expr | None, visible: list[_Relation]) -> list[Column]:
         nodes = list(node.walk(prune=lambda n: isinstance(n, exp.Query))) if node else []
@@ -169,20 +182,37 @@ class _Walk:
 
     def _resolved(self, path: list[str], visible: list[_Relation]) -> Iterator[Column]:
         relation = next((r for r in visible if r.alias == path[0].lower()), None) if len(path) > 1 else None
-        for name, places in [*([(path[1], [relation])] if relation else []), (path[0], visible)]:
+        for (name, *members), places in [*([(path[1:], [relation])] if relation else []), (path, visible)]:
             if found := next((c for r in places for c in r.columns if c.name.lower() == name.lower()), None):
-                yield found
+                yield found._replace(formula=".".join([found.formula or name, *members]).lower())
                 return
-        name, places = (path[1], [relation]) if relation else (path[0], visible)
-        unsure = [r for r in places if MORE in r.columns]
+        (name, *members), places = (path[1:], [relation]) if relation else (path, visible)
+        unsure, formula = [r for r in places if MORE in r.columns], ".".join([name, *members]).lower()
         if len(unsure) == 1 and unsure[0].name:
-            yield Column(name, "", ((unsure[0].name, name),))
+            yield Column(name, "", ((unsure[0].name, name),), unsure[0].prefix + formula)
+        elif unsure:
+            yield Column(name, formula=formula)
         elif (
             not unsure
             and name.lower() not in _HIDDEN
             and not (len(path) == 1 and name.lower() in (r.alias for r in visible))
         ):
             self.strangers.append((name, keyed(column for r in places for column in r.columns)))
+
+
+def _formula(value: exp.Expr, used: list[Column]) -> str:
+    if isinstance(value, exp.Column) and len(used) == 1:
+        return used[0].formula
+    shape = value.transform(lambda node: exp.Null() if isinstance(node, exp.Column) else node)
+    return digest(
+        [shape.sql("databricks", comments=False, unsupported_level=ErrorLevel.IGNORE), [c.formula for c in used]]
+    )
+
+
+def _compares_rows(select: exp.Select) -> bool:
+    group, above = select.args.get("group"), select.find_ancestor(exp.SetOperation, exp.Select)
+    is_side = isinstance(above, exp.SetOperation) and (above.args.get("distinct") or not isinstance(above, exp.Union))
+    return bool(select.args.get("distinct") or is_side or (group and group.args.get("all")))
 
 
 def _joined(left: list[Column], right: list[Column], clause: exp.Expr) -> list[Column]:

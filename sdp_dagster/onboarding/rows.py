@@ -30,6 +30,8 @@ class Declared:
     whole: bool = True
     # The last part of its name, in the file's letter case.
     written: str = ""
+    # A column list without types, which names the columns of its query in their order.
+    labels: tuple[str, ...] = ()
     # Of its queries, for the conventions: where, and what the table does.
     loose_joins: list[tuple[Location, str]] = field(default_factory=list)
 

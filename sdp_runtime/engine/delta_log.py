@@ -9,7 +9,7 @@ from sdp_runtime.engine.storage import AnyPath, names_in
 
 _COMMIT = re.compile(r"\d{20}\.json")
 _YOUNG = 10
-_HOUSEKEEPING = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CLUSTER BY")
+_HOUSEKEEPING = ("OPTIMIZE", "VACUUM", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES", "CLUSTER BY", "CHANGE COLUMN")
 
 
 def last_commit(table: AnyPath) -> str | None:

@@ -11,7 +11,7 @@ from sdp_runtime.engine.delta_log import last_commit, transactions, version_of
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.engine.schemas import find
 from sdp_runtime.engine.state import FlowState, OutputState
-from sdp_runtime.engine.storage import move_table
+from sdp_runtime.engine.storage import move_table, remove_tree
 from sdp_runtime.result import TableFacts
 from sdp_runtime.spec import Field, Table
 from sdp_runtime.spec.files import widens_types
@@ -40,6 +40,9 @@ class Output:
         if self.state.may_adopt and self.state.external_path == external and self._is_ours():
             self.state.delta_id = self.delta(spark).id
         self.state.may_adopt = False
+        if self.spec.is_view and self.exists and self.state.may_replace and last_commit(self.path):
+            # A killed run may have replaced it, which gives a new id. It is replaced once more.
+            self.state.delta_id, self.state.facts = self.delta(spark).id, None
         if self.state.applied is None or not self.exists:
             self.state.may_replace &= self.state.external_path == external
             if last_commit(self.path) and not self.state.may_replace:
@@ -129,7 +132,7 @@ class Output:
         """In one commit, so that a reader sees the old rows or the new. The table takes their columns."""
         delta, applied = self.delta(rows.sparkSession), self.state.applied or self.spec
         is_alike = self.exists and applied.partition_columns == self.spec.partition_columns
-        if is_alike and delta.read().dtypes == rows.dtypes:
+        if is_alike and not self.state.may_replace and delta.read().dtypes == rows.dtypes:
             self.align(rows.sparkSession)
             delta.overwrite(rows)
         else:
@@ -179,7 +182,7 @@ class Output:
         return TableFacts(self.state.delta_id, int(commit[:20]), total, columns, str(self.path))
 
     def _create(self, delta: DeltaTable, like: DataFrame, filled: bool = False) -> None:
-        spec = self.spec
+        spec, aside, before = self.spec, None, (self.state.delta_id, self.state.facts)
         if last_commit(self.path):
             old = delta.detail()
             if old.properties.get("delta.appendOnly", "").lower() == "true":
@@ -190,11 +193,20 @@ class Output:
                 self.state.delta_id, self.state.facts, self.state.may_replace = None, None, True
                 self._save()
                 move_table(self.path, aside)
-                self._report.note(f"The clustered table that {spec.name} replaces is kept at {aside}.")
         # If the run dies before it can save the id, the next one finds this empty table.
         self.state.may_replace = True
         self._save()
-        delta.replace(like, self._layout, filled)
+        try:
+            delta.replace(like, self._layout, filled)
+        except Exception:
+            if aside and last_commit(self.path) is None:
+                remove_tree(self.path, ignore_errors=True)
+                move_table(aside, self.path)
+                self.state.delta_id, self.state.facts = before
+                self._save()
+            raise
+        if aside:
+            self._report.note(f"The clustered table that {spec.name} replaces is kept at {aside}.")
         self.state.delta_id = delta.id
         self.state.applied, self.state.may_replace = spec, False
         self._save()

@@ -121,14 +121,19 @@ class BatchQuery:
         if checkpoint.state.computed_from == self._stamp:
             return 0
         # An append that comes again must have its number again. Replacing all rows is safe to repeat.
-        batch = (checkpoint.state.batches or 0) if self._flow.kind == "view" else 0
+        batch = (checkpoint.state.batches or 0) if self._flow.kind == "materialized" else 0
         with self._inputs.read(spark, checkpoint.folder, checkpoint.txn(batch)) as frames:
+            if frames is None and batch:
+                raise EngineError(
+                    "Something that it reads has no files any more, so its columns are unknown. It keeps its old rows.",
+                    "Land files, or give read_files a `schema`, with which no files mean no rows.",
+                )
             if frames is None:
                 return 0
             # If the edit is undone after a kill, the table may hold either version's rows.
             checkpoint.state.computed_from = None
             writer.write(answered(spark, self._table, self._flow, frames), checkpoint.record(batch))
-        checkpoint.state.computed_from = self._stamp if self._flow.kind == "view" else None
+        checkpoint.state.computed_from = self._stamp if self._flow.kind == "materialized" else None
         return 1
 
     def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:

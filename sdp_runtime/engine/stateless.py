@@ -45,6 +45,14 @@ def steps_across_rows(stream: DataFrame) -> Iterator[str]:
     while pending:
         node = pending.pop()
         children = [child for i in range(node.children().size()) if (child := node.children().apply(i)).isStreaming()]
-        if node.nodeName().startswith(_ACROSS_ROWS) or (node.nodeName() == "Join" and len(children) == 2):
+        if node.nodeName().startswith(_ACROSS_ROWS) or (node.nodeName() == "Join" and _joins_across(node)):
             yield node.nodeName()
         pending += children
+
+
+def _joins_across(join: Any) -> bool:
+    """Rows of a table that find no match in the stream would come again with each batch."""
+    left, right, kind = join.left().isStreaming(), join.right().isStreaming(), join.joinType().toString()
+    if right:
+        return bool(left) or kind not in ("Inner", "Cross", "RightOuter")
+    return bool(left) and kind in ("RightOuter", "FullOuter")

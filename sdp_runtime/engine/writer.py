@@ -95,7 +95,7 @@ class FlowWriter:
                 outbox.keep(quarantined)
             if applier:
                 applier.apply(kept, txn)
-            elif self._flow.kind == "view":
+            elif self._flow.kind == "materialized":
                 self._main.overwrite(kept)
                 counts["rows_written"] = to_write
             elif to_write:
@@ -146,7 +146,7 @@ class FlowWriter:
 
     def _admit(self, judged: DataFrame, applier: Applier, counts: dict[str, int]) -> tuple[DataFrame, DataFrame | None]:
         kept = with_audit(self._rules.kept(judged), self._main.spec)
-        if self._flow.kind == "view":
+        if self._flow.kind == "materialized":
             return kept, None
         kept = applier.prepare(kept) if applier else self._main.admit(kept, bool(counts.get("kept")))
         if self._quarantine is None:

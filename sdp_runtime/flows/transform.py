@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
-from sdp_runtime.flows.quoting import identifier
+from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import FileMetadata, Flow, Sink, Table
 
 
@@ -40,17 +40,26 @@ def _as_declared(rows: DataFrame, table: Table, flow: Flow) -> DataFrame:
     """In the order and types of the CREATE statement. Changes may have more columns, for their CDC settings."""
     given = {name.lower(): name for name in rows.columns}
     values = [
-        (column(given.pop(c.name.lower())) if c.name.lower() in given else F.lit(None)).cast(c.type).alias(c.name)
+        (_stored(given.pop(c.name.lower()), c.type) if c.name.lower() in given else F.lit(None).cast(c.type)).alias(
+            c.name
+        )
         for c in table.columns
         # One that the rows lack is supplied later.
         if c.name.lower() in given or c.name.lower() not in (audit.name for audit in table.audit)
     ]
     stray = [name for key, name in given.items() if key not in (c.name for c in table.audit)]
-    if stray and not flow.cdc:
+    if stray := [name for name in stray if not flow.cdc or flow.cdc.stores(name)]:
         raise FlowError(
             f"Its query gives {', '.join(stray)}, which its column list lacks.", "List them, or leave them out."
         )
     return rows.select(*values, *map(column, given.values()))
+
+
+def _stored(name: str, kind: str) -> Column:
+    """A plain cast would wrap a number that is too large, or give NULL."""
+    value, fitted = identifier(name), f"try_cast({identifier(name)} AS {kind})"
+    message = literal(f"A value of {name} does not fit its listed type {kind}. Change the type, or cast it.")
+    return F.expr(f"CASE WHEN {value} IS NOT NULL AND {fitted} IS NULL THEN raise_error({message}) ELSE {fitted} END")
 
 
 def with_audit(rows: DataFrame, table: Table) -> DataFrame:

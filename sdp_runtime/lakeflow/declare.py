@@ -109,7 +109,9 @@ class _Graph:
             self._views.add(key)
             for at, name in dataset.read_views(flow).items():
                 dp.temporary_view(name=name)(reading(flow.query.reads[at] if flow.query else None))
-            dp.temporary_view(name=dataset.view_name(flow))(view)
+            # AUTO CDC takes no settings, so its query's view has them.
+            conf = _given(spark_conf=flow.cdc and dict(flow.spark_conf))
+            dp.temporary_view(name=dataset.view_name(flow), **conf)(view)
 
     def _read(self, dataset: Dataset, flow: Flow, batch: bool) -> DataFrame:
         if flow.source.table and not flow.source.reader:
@@ -264,7 +266,7 @@ def _moving(rules: Iterable[Expectation]) -> tuple[Expectation, ...]:
 
 def _is_batch(flow: Flow) -> bool:
     """Lakeflow wants a batch for an append flow that runs once, and a stream for such a CDC flow."""
-    return flow.kind == "view" or (flow.once and not flow.cdc)
+    return flow.kind == "materialized" or (flow.once and not flow.cdc)
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

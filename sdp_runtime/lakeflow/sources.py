@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame, SparkSession
 
 from sdp_runtime.flows import snapshots
-from sdp_runtime.flows.quoting import identifier, literal
+from sdp_runtime.flows.quoting import identifier, literal, nested
 from sdp_runtime.flows.streams import read_own_format, read_topic
 from sdp_runtime.flows.transform import with_file_metadata
 from sdp_runtime.lakeflow.dataset import Dataset
@@ -26,7 +26,10 @@ def read(spark: SparkSession, secret: SecretReader, dataset: Dataset, flow: Flow
         return read_topic(spark, source, secret, shaded=True, batch=batch)
     if source.table:
         reader = spark.read if batch else spark.readStream
-        return reader.options(**source.options).table(dataset.qualified(source.table))
+        name = dataset.qualified(source.table)
+        return reader.options(**source.options).table(
+            name if all(map(str.isidentifier, name.split("."))) else nested(name)
+        )
     rows = _read_files(spark, source) if batch else _auto_loader(spark, secret, source)
     return with_file_metadata(rows, source.metadata) if source.metadata else rows
 

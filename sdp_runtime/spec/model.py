@@ -130,6 +130,10 @@ class Cdc:
     ignore_null_updates_except_column_list: tuple[str, ...] = ()
     origin: Location = field(default=NOWHERE, compare=False)
 
+    def stores(self, column: str) -> bool:
+        only, without = ({name.lower() for name in names} for names in (self.column_list, self.except_column_list))
+        return column.lower() not in without and (not only or column.lower() in only)
+
     @property
     def removals(self) -> list[str]:
         return [condition for condition in (self.apply_as_deletes, self.apply_as_truncates) if condition]
@@ -151,7 +155,7 @@ class Query:
 
 
 # The source of a flow whose query streams nothing.
-NO_STREAM = Source("query")
+NO_STREAM = Source("(no stream)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,8 +163,8 @@ class Flow:
     # Checkpoints follow this name. None is the table's own flow.
     name: str | None
     source: Source
-    # A "view" replaces all rows: its table is a materialized view.
-    kind: Literal["append", "cdc", "snapshot", "view"] = "append"
+    # A "materialized" flow replaces all rows: its table is a materialized view.
+    kind: Literal["append", "cdc", "snapshot", "materialized"] = "append"
     # The row's own source, as opposed to an append flow or one of several CDC flows.
     primary: bool = True
     select: tuple[str, ...] = ()
@@ -275,7 +279,7 @@ class Table:
 
     @property
     def is_view(self) -> bool:
-        return any(flow.kind == "view" for flow in self.flows)
+        return any(flow.kind == "materialized" for flow in self.flows)
 
     @property
     def is_sql(self) -> bool:

@@ -135,6 +135,13 @@ def test_reading_it_back_gives_the_same_rows(lake, tmp_path):
     records = [{"id": n, "order": "a", "n": n} for n in range(1, 6)] + [{"order": "b", "n": 9}, {"id": 6, "n": "x"}]
     lake.land("t", records, "1.json")
     lake.land("old", "7;c;7\n")
+    lake.sql(
+        """SET spark.app.note = 'a; b';
+        CREATE PRIVATE MATERIALIZED VIEW silver_p (id INT, n INT, CONSTRAINT whole EXPECT (n > 0))
+        AS SELECT 2 id, 0.5 n;
+        CREATE MATERIALIZED VIEW silver_j
+        AS SELECT * FROM (SELECT id, source_system FROM s.t) JOIN silver_p USING (id)"""
+    )
     twin = read_back(lake, tmp_path / "twin")
 
     ours, theirs = lake.run(), twin.run()

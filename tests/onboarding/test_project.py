@@ -168,7 +168,7 @@ def test_hashes_ignore_the_checkout_and_code_versions_ignore_descriptions(tmp_pa
     assert changed("schemas/orders.ddl", "quantity INT", "quantity BIGINT") == {"bronze.orders"}
     assert changed("transformations/silver.yml", "'returned'", "'back'") == {"silver.returns"}
     assert changed("rules/silver_orders.yml", "> 0", "> 1") == {"silver.orders", "silver.orders_quarantine"}
-    assert len(changed("sdp.yml", "default_target", "ansi: true\ndefault_target")) == 9
+    assert len(changed("sdp.yml", "default_target", "ansi: true\ndefault_target")) == 10
 
 
 def test_specs_survive_being_stored(tmp_path):

@@ -32,6 +32,7 @@ def house(project, **silver):
         ("gold_a COMMENT 'a' AS SELECT n, id FROM s.silver_t", '"n" before "id"'),
         ("gold_a COMMENT 'a' AS SELECT 1 AS late_flag, 2 AS n", '"late_flag" before "n"'),
         ("gold_a COMMENT 'a' AS SELECT now() AS audit_timestamp, 2 AS n", '"audit_timestamp" before "n"'),
+        ("gold_a COMMENT 'a' AS SELECT DISTINCT * FROM b.bronze_t", "* EXCEPT (audit_timestamp)"),
         ("gold_a COMMENT 'a' AS SELECT a.id FROM b.bronze_t a, s.silver_t b", "a join without"),
         ("gold_a COMMENT 'a' AS SELECT a.id FROM b.bronze_t a NATURAL JOIN s.silver_t b", "a join without"),
         ("gold_a COMMENT 'a' AS SELECT a.id FROM b.bronze_t a JOIN s.silver_t USING (id)", "has no alias"),

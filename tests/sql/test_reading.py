@@ -10,6 +10,17 @@ from sdp_runtime.spec import code_version
 
 MV, ST = "CREATE MATERIALIZED VIEW v", "CREATE STREAMING TABLE v"
 
+JOINED = "FROM STREAM b.orders o JOIN b.customers c ON true"
+
+
+def merged(query):
+    cdc = "CREATE FLOW v AS AUTO CDC INTO v FROM STREAM(changes) KEYS (k) SEQUENCE BY at COLUMNS *"
+    return f"{ST}; CREATE TEMPORARY VIEW changes AS SELECT 1 at, {query}; {cdc}"
+
+
+def backfill(name):
+    return f"{ST}; CREATE FLOW {name} AS INSERT ONCE INTO v BY NAME SELECT * FROM read_files('{name}/a.csv')"
+
 
 @pytest.fixture
 def shop(project):
@@ -106,7 +117,7 @@ def test_parameters_are_sql_and_variables_stay_text(shop):
         (f"{MV} AS SELECT 1 a;\n{MV} AS SELECT 2 a", "duplicate-target", 2, "also defined"),
         (f"{MV} AS SELECT * FROM STREAM(b.orders)", "bad-sql", 1, "Remove STREAM"),
         (f"{MV} AS SELECT * FROM delta.`/etc`", "not-supported", 1, "path"),
-        (f"{MV} AS SELECT 1 a; {ST}2 AS SELECT * FROM STREAM(v)", "stream-from-cdc", 1, "materialized view"),
+        (f"{MV} AS SELECT 1 a; {ST}2 AS SELECT * FROM STREAM(v)", "not-supported", 1, "materialized view"),
         (f"{ST} AS SELECT * FROM b.orders", "bad-sql", 1, "reads no stream"),
         (f"{ST}", "missing-field", 1, "Nothing feeds"),
         (f"{ST} AS SELECT id, count(*) n FROM STREAM b.orders GROUP BY id", "not-supported", 1, "MATERIALIZED"),
@@ -129,6 +140,20 @@ def test_parameters_are_sql_and_variables_stay_text(shop):
         ("CREATE FLOW f AS INSERT INTO v BY NAME SELECT * FROM STREAM b.orders", "unknown-table", 1, "x.v"),
         ("CREATE TEMPORARY VIEW t AS SELECT * FROM t; " + f"{MV} AS SELECT * FROM t", "cycle", 1, "itself"),
         ("SET spark.sql.ansi.enabled = true", "conflicting-settings", 1, "`ansi`"),
+        (f"{ST} AS SELECT id FROM (b.customers c LEFT JOIN STREAM b.orders o ON true)", "not-supported", 1, "LEFT"),
+        (f"{ST} AS SELECT id FROM (STREAM b.orders o FULL JOIN b.customers c ON true)", "not-supported", 1, "FULL"),
+        (
+            f"{ST} (id INT); CREATE FLOW f AS AUTO CDC INTO v FROM STREAM(b.orders) KEYS (id) SEQUENCE BY amount",
+            "unknown-column",
+            1,
+            "amount",
+        ),
+        (f"{MV} AS SELECT id FROM b.orders WHERE id > :start", "not-supported", 1, "${name}"),
+        (f"{MV} AS SELECT id FROM b.orders@v1", "not-supported", 1, "@v1"),
+        (f"{ST} AS SELECT * FROM STREAM read_files('a.csv', inferSchema => true)", "unknown-field", 1, '"inferColumn'),
+        (f"SET a = x; {MV} AS SELECT '\\${{a}}' AS a", "bad-sql", 1, "backslash"),
+        ("SET timezone = UTC", "no-effect", 1, "sdp.yml"),
+        ("-- Databricks notebook source\n-- MAGIC %sql\n-- MAGIC SELECT 1", "not-supported", 2, "%sql"),
         ("-- nothing", "empty-file", 1, "no statement"),
     ],
 )
@@ -156,11 +181,17 @@ def test_a_mistake_gets_its_line_and_fix(shop, text, code, line, words):
         "SELECT a FROM VALUES (1), (2) AS t(a) UNION SELECT id FROM range(3)",
         "SELECT customer_id, sum(amount) AS s FROM b.orders GROUP BY ALL HAVING s > 1",
         "SELECT timestampadd(DAY, 1, now()) AS t, date_trunc('MM', now()) AS m, place.* FROM b.orders",
+        "SELECT /*+ BROADCAST(c) */ id, name FROM b.orders o JOIN b.customers c USING (customer_id)",
+        "FROM b.orders |> EXTEND id + 1 AS n |> AGGREGATE sum(n) AS s GROUP BY customer_id |> SELECT s",
+        "SELECT window.start, count(*) AS n FROM b.orders GROUP BY window(now(), '1 hour'), id",
+        "SELECT id AS watermark, amount AS delay, rank() OVER w AS r FROM b.orders WINDOW w AS (ORDER BY id)",
+        "SELECT * FROM `their-catalog`.sales.`2024_orders`",
         "(SELECT id FROM b.orders) EXCEPT (SELECT customer_id FROM b.customers)",
     ],
 )
 def test_a_sound_query_gets_no_diagnostic(shop, query):
     assert table(shop, f"{MV} AS {query}").is_view
+    dg.Definitions.validate_loadable(build_definitions(shop.registry()))
 
 
 def test_lineage_checks_and_jobs_in_dagster(shop):
@@ -220,6 +251,15 @@ def test_a_project_of_one_exported_notebook(project):
     ("old", "new", "change"),
     [
         (f"{MV} AS SELECT sum(id) n FROM b.orders", f"{MV} AS select SUM( id ) n -- all\n from b.orders", None),
+        (f"{MV} AS SELECT name:date n FROM b.customers", f"{MV} AS SELECT name:Date n FROM b.customers", "forward"),
+        (
+            merged("h k FROM (SELECT md5(id) h FROM STREAM b.orders)"),
+            merged("h k FROM (SELECT sha(id) h FROM STREAM b.orders)"),
+            "full_refresh",
+        ),
+        (merged(f"o.customer_id k {JOINED}"), merged(f"c.customer_id k {JOINED}"), "full_refresh"),
+        (merged("id + 1 k FROM STREAM b.orders"), merged(f"o.id + 1 k {JOINED}"), "forward"),
+        (backfill("y23"), backfill("y24"), "forward"),
         (f"{MV} AS SELECT 1 n", f"{MV} COMMENT 'a' AS SELECT 1 n", "metadata"),
         (f"{MV} AS SELECT id, amount FROM b.orders", f"{MV} PARTITIONED BY (n) AS SELECT 'a' id, 1 n", "forward"),
         (f"{MV} AS SELECT 1 n FROM b.orders o", f"{MV} AS SELECT 1 n FROM b.customers o", "forward"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.chaos.commits import failing
 from tests.lakeflow.test_same_rows import assert_same_rows, land
 from tests.sandbox import failed_rows, notes, statuses
 from tests.standin.evaluator import Evaluator
@@ -107,3 +108,40 @@ def test_an_aggregate_that_only_spark_knows_stops_a_stream(lake):
 
     assert "MATERIALIZED VIEW" in lake.attempt()["x.t"].error
     assert not lake.path("x.t").exists()
+
+
+def test_names_labels_and_listed_types_mean_what_they_do_in_lakeflow(lake):
+    lake.land("t", [{"id": 1}], "a.json")
+    lake.sql(
+        """CREATE MATERIALIZED VIEW a.t (id) AS SELECT /*+ COALESCE(1) */ * FROM VALUES (1), (2);
+        CREATE MATERIALIZED VIEW b.t AS SELECT to_json(struct(*)) AS whole, id, _metadata.file_name
+        FROM read_files('landing/t/*.json', schema => 'id INT', schemaEvolutionMode => 'none');
+        CREATE MATERIALIZED VIEW fresh AS SELECT t.id FROM a.t WHERE NOT EXISTS (SELECT 1 FROM b.t WHERE t.id = a.t.id);
+        CREATE MATERIALIZED VIEW narrow (id INT) AS SELECT 3000000000 AS id"""
+    )
+
+    results = lake.attempt()
+
+    assert lake.rows("x.fresh") == [(2,)]
+    assert lake.rows("b.t") == [('{"id":1}', 1, "a.json")]
+    assert "does not fit its listed type int" in results["x.narrow"].error
+
+
+def test_a_view_keeps_its_rows_through_faults_and_then_converges(lake):
+    file = lake.land("t", [{"n": 1}], "a.json")
+    view = "CREATE MATERIALIZED VIEW v {} AS SELECT {} FROM read_files('landing/t/*.json')"
+    lake.sql(view.format("CLUSTER BY (n)", "n"))
+    lake.run()
+
+    # Delta cannot partition by every column.
+    lake.sql(view.format("PARTITIONED BY (n)", "n"))
+    assert (lake.attempt()["x.v"].status, lake.rows("x.v")) == ("failed", [(1,)])
+    lake.sql(view.format("", "n, 2 AS m"))
+    with failing("create x/v", RuntimeError("killed")):
+        assert "killed" in lake.attempt()["x.v"].error
+    lake.sql(view.format("CLUSTER BY (n)", "n"))
+    lake.run()
+    assert (lake.rows("x.v"), lake.detail("x.v").clusteringColumns) == ([(1,)], ["n"])
+
+    file.unlink()
+    assert "no files any more" in lake.attempt()["x.v"].error

@@ -44,6 +44,8 @@ def _setting(clause: str, rest: Cursor) -> tuple[str, str | tuple[str, ...]]:
     if clause == "SEQUENCE BY" and rest.sees("STRUCT ("):
         rest.take("STRUCT")
     leaves_out = clause in _LISTS and rest.take("* EXCEPT")
+    if clause in _LISTS and not leaves_out and rest.take("*"):
+        return ("ignore_null_updates", "true") if clause.startswith("IGNORE") else (f"{_LISTS[clause]}column_list", ())
     columns = (rest.brackets() if rest.sees("(") else rest).columns()
     if clause in _LISTS:
         return f"{_LISTS[clause]}{'except_' if leaves_out else ''}column_list", columns

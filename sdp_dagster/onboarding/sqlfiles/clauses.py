@@ -34,9 +34,10 @@ _ACTIONS: dict[str, Action] = {"DROP ROW": "drop", "FAIL UPDATE": "fail"}
 def read_clauses(cursor: Cursor, table: Table, scope: Scope) -> Declared:
     """From after the table's name to AS or the end."""
     places: dict[str, Location] = {}
+    labels: tuple[str, ...] = ()
     if cursor.sees("("):
         places["column_comments"] = cursor.at
-        table = _Columns(scope).read(cursor.brackets(), table)
+        table, labels = _Columns(scope).read(cursor.brackets(), table)
     seen: dict[str, Node] = {}
     while (at := cursor.at) and (clause := cursor.take(*_CLAUSES, *_REFUSED)):
         if clause in _REFUSED:
@@ -60,7 +61,7 @@ def read_clauses(cursor: Cursor, table: Table, scope: Scope) -> Declared:
     if not cursor.sees("AS"):
         cursor.finish("AS", *_CLAUSES[:5])
     check_layout(block(scope, seen, table.origin), table, "PARTITIONED BY", "CLUSTER BY", "CLUSTER BY")
-    return Declared(table, places)
+    return Declared(table, places, labels=labels)
 
 
 def predicate(cursor: Cursor, what: str) -> str:
@@ -82,7 +83,8 @@ class _Columns:
         self._comments: dict[str, str] = {}
         self._rules: list[Expectation] = []
 
-    def read(self, cursor: Cursor, table: Table) -> Table:
+    def read(self, cursor: Cursor, table: Table) -> tuple[Table, tuple[str, ...]]:
+        """With the names, if they have no types."""
         start = cursor.at
         while True:
             if cursor.sees("CONSTRAINT") or any(map(cursor.sees, _KEYS)):
@@ -95,14 +97,14 @@ class _Columns:
         typed = [column for column in self._types.values() if column.type]
         if typed and len(typed) < len(self._types):
             raise Refusal("bad-ddl", start, "Some columns have a type and some have none.", "Give each a type.")
-        untyped = {column.name: "" for column in self._types.values() if not column.type}
-        return replace(
+        table = replace(
             table,
             # SCD type 2 adds these itself.
             columns=tuple(column for column in typed if column.name.upper() not in ("__START_AT", "__END_AT")),
-            column_comments=untyped | self._comments,
+            column_comments=self._comments,
             expectations=with_unique_checks(self._scope.diagnostics, self._rules),
         )
+        return table, tuple(column.name for column in self._types.values() if not column.type)
 
     def _column(self, cursor: Cursor) -> None:
         at, name = cursor.at, cursor.name("a column or CONSTRAINT")

@@ -8,16 +8,18 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing
+from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing, for_parsing
 from sdp_dagster.onboarding.limits import MAX_TEXT, spend
 from sdp_dagster.onboarding.query_lineage import common_table
 from sdp_dagster.onboarding.scope import Scope
 from sdp_dagster.onboarding.sql import cause
 from sdp_dagster.onboarding.sqlfiles import readers
-from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Refusal, tokenize
+from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Refusal
+from sdp_dagster.onboarding.sqlfiles.joins import brackets_of, implied_aliases, loose_joins
 from sdp_dagster.onboarding.sqlfiles.names import Defaults
 from sdp_dagster.onboarding.sqlfiles.streaming import check_stream
-from sdp_runtime.flows.quoting import identifier
+from sdp_dagster.onboarding.sqlfiles.version import version
+from sdp_runtime.flows.quoting import identifier, identifiers
 from sdp_runtime.spec import FileMetadata, Location, Query, Source
 from sdp_runtime.spec.hashing import digest
 from sdp_runtime.spec.model import NO_STREAM
@@ -35,6 +37,11 @@ class Compiled:
     places: dict[str, Location] = field(default_factory=dict)
     # The joins that the conventions would have written otherwise, and why.
     loose_joins: list[tuple[Location, str]] = field(default_factory=list)
+    version: str = ""
+
+    def labelled(self, names: tuple[str, ...]) -> "Compiled":
+        pieces = ["SELECT * FROM (", *self.pieces, f") AS labelled ({identifiers(names)})"]
+        return replace(self, pieces=pieces, version=digest([self.version, names]))
 
     @property
     def streams(self) -> bool:
@@ -49,7 +56,7 @@ class Compiled:
             else:
                 parts.append("")
                 reads.append(piece)
-        return Query(_version(" __sdp ".join(parts)), tuple(parts), tuple(reads))
+        return Query(self.version, tuple(parts), tuple(reads))
 
 
 # Takes a name and where it is used, and gives the temporary view of that name.
@@ -87,6 +94,10 @@ class _Compiler:
         self._edits: dict[int, tuple[int, list[str | Source | None]]] = {}
         # By the token before WITH: what its brackets hold, and the closing one.
         self._options: dict[int, tuple[Cursor, int]] = {}
+        # The tables without an alias, with their full names.
+        self._bare: list[tuple[_Read, str]] = []
+        # By its first token, what stands for each thing that is read in the query's version, and its last token.
+        self._gaps: dict[int, tuple[int, str]] = {}
         self._result = Compiled()
 
     def compiled(self) -> Compiled:
@@ -100,7 +111,9 @@ class _Compiler:
             if "start" in name.meta and isinstance(name.parent, exp.Column):
                 at, key = self._at(name), f"`{name.name.lower()}`"
                 self._result.places[key] = min(at, self._result.places.get(key, at))
-        self._result.loose_joins += self._loose_joins(tree)
+        self._give_aliases(tree)
+        self._result.version = version(self._source, self._tokens, self._gaps)
+        self._result.loose_joins += [(self._at(node), what) for node, what in loose_joins(tree, self._tokens)]
         self._result.pieces = list(self._pieces())
         texts = [piece for piece in self._result.pieces if isinstance(piece, str)]
         spend("tokens", sum(map(len, texts)) // 10, self._cursor.at)
@@ -116,7 +129,7 @@ class _Compiler:
         return self._result
 
     def _parsed(self) -> exp.Expr:
-        kept = list(self._without_options())
+        kept = for_parsing(list(self._without_options())) or self._cursor.fail("a query")
         parsing = Parsing(kept, self._source.text)
         try:
             found = parsing.statements()
@@ -134,6 +147,10 @@ class _Compiler:
             raise Refusal("bad-sql", self._source.at(kept[0].start), "This is not one query.", "Write a SELECT.")
         for select in (select for select in tree.find_all(exp.Select) if not select.expressions):
             raise Refusal("bad-sql", self._at(select), "The SELECT has no column.", "Add one.")
+        for marker in tree.find_all(exp.Placeholder, exp.Parameter):
+            sign = ":" if isinstance(marker, exp.Placeholder) else "@"
+            message = f"The query has the marker {sign}{marker.name}, which nothing fills in."
+            raise Refusal("not-supported", self._at(marker.parent or tree), message, "For a parameter, write ${name}.")
         for before, token in pairwise(kept):
             if (before.token_type, token.token_type) == (TokenType.COMMA, TokenType.FROM):
                 raise Refusal("bad-sql", self._source.at(before.start), "There is a comma before FROM.", "Remove it.")
@@ -144,7 +161,9 @@ class _Compiler:
         cursor = Cursor(self._source, self._tokens)
         while cursor:
             before = cursor.position - 1
-            if cursor.sees("WATERMARK") and "DELAY" in (t.text.upper() for t in self._tokens[before : before + 20]):
+            if cursor.sees("WATERMARK") and " DELAY OF " in " ".join(
+                t.text.upper() for t in self._tokens[before : before + 20]
+            ):
                 message = "WATERMARK is for state across batches, which a streaming table does not keep here."
                 raise Refusal("not-supported", cursor.at, message, "Aggregate and join in a MATERIALIZED VIEW.")
             if cursor.sees("WITH (") and cursor.take("WITH"):
@@ -157,7 +176,10 @@ class _Compiler:
         for table in tree.find_all(exp.Table):
             name = table.this
             function = name.name.lower() if isinstance(name, exp.Anonymous) else ""
-            is_named = isinstance(name, exp.Identifier | exp.Dot)
+            # sqlglot makes up tables for the steps of `|>`.
+            is_named = isinstance(name, exp.Identifier | exp.Dot) and not (
+                table.name.startswith("__tmp") and common_table(table)
+            )
             if function in ("read_files", "cloud_files", "read_kafka") or (is_named and "start" in table.parts[0].meta):
                 yield self._located(table, bool(function))
             elif function.startswith(("read_", "stream")) or function in ("identifier", "table_changes", "event_log"):
@@ -195,9 +217,9 @@ class _Compiler:
         pieces = self._inlined(view, read) if view else self._read(read, is_call)
         if read.streamed:
             check_stream(table, at)
-        if not is_call and not any(node.alias for node in (table, *_above(table))):
-            pieces.append(f" AS {identifier(table.name)}")
-            self._shorten_columns(table)
+        if not is_call and not table.args.get("sample") and not any(n.alias for n in (table, *brackets_of(table))):
+            self._bare.append((read, table.name.lower() if view else self._full_name(table)))
+        self._gaps[read.first] = read.last, view.version if view else "?"
         self._edits[read.first] = read.last, pieces
 
     def _inlined(self, view: Compiled, read: _Read) -> list[str | Source | None]:
@@ -223,8 +245,7 @@ class _Compiler:
         if function and read.arguments is not None:
             source, hidden = (readers.files if function == "read_files" else readers.topic)(self._scope, read.arguments)
         else:
-            name = self._defaults.full_name([part.name for part in table.parts], at)
-            source = readers.table_source(self._scope, name, read.arguments, at)
+            source = readers.table_source(self._scope, self._full_name(table), read.arguments, at)
         if function == "read_files" and self._uses_metadata:
             source = replace(source, metadata=FileMetadata("_metadata"))
             self._hide_metadata(table)
@@ -232,6 +253,9 @@ class _Compiler:
             self._set_stream(source, at)
         piece = None if read.streamed else source
         return [f"(SELECT * EXCEPT ({', '.join(hidden)}) FROM ", piece, ")"] if hidden else [piece]
+
+    def _full_name(self, table: exp.Table) -> str:
+        return self._defaults.full_name([part.name for part in table.parts], self._at(table), is_read=True)
 
     def _set_stream(self, source: Source, at: Location) -> None:
         if self._result.streams:
@@ -242,24 +266,29 @@ class _Compiler:
     def _hide_metadata(self, table: exp.Table) -> None:
         """The source gives `_metadata` as a plain column, which `*` must pass over."""
         select = table.find_ancestor(exp.Select)
-        aliases = {node.alias.lower() for node in (table, *_above(table))}
+        aliases = {"", *(node.alias.lower() for node in (table, *brackets_of(table)))}
         for item in select.expressions if select else ():
-            star = item.this if isinstance(item, exp.Column) and item.table.lower() in aliases else item
-            if isinstance(star, exp.Star) and "start" in star.meta:
-                at = self._index[star.meta["start"]]
-                if star.args.get("except_"):
-                    self._edits[at + 2] = at + 2, ["(_metadata, "]
-                else:
-                    self._edits[at] = at, ["* EXCEPT (_metadata)"]
+            for star in (
+                n for n in item.walk(prune=lambda n: isinstance(n, exp.Query | exp.Count)) if isinstance(n, exp.Star)
+            ):
+                if (
+                    "start" in star.meta
+                    and (star.parent.table if isinstance(star.parent, exp.Column) else "").lower() in aliases
+                ):
+                    at = self._index[star.meta["start"]]
+                    if star.args.get("except_"):
+                        self._edits[at + 2] = at + 2, ["(_metadata, "]
+                    else:
+                        self._edits[at] = at, ["* EXCEPT (_metadata)"]
 
-    def _shorten_columns(self, table: exp.Table) -> None:
-        """`schema.table.column` to `table.column`, since the table gets an alias."""
-        name = [part.name.lower() for part in table.parts]
-        for column in (table.find_ancestor(exp.Select) or table).find_all(exp.Column) if len(name) > 1 else ():
-            parts = [part.name.lower() for part in column.parts]
-            for size in (size for size in (2, 3) if parts[:size] == name[-size:] and len(parts) > size <= len(name)):
-                first = self._index[column.parts[0].meta["start"]]
-                self._edits[first] = first + 2 * size - 3, []
+    def _give_aliases(self, tree: exp.Expr) -> None:
+        """An engine puts another name in a table's place, so one without an alias needs one."""
+        aliases, qualifiers = implied_aliases(tree, [(read.table, name) for read, name in self._bare])
+        for (read, _), alias in zip(self._bare, aliases, strict=True):
+            self._edits[read.first][1].append(f" AS {identifier(alias)}")
+        for column, size, alias in qualifiers:
+            first = self._index[column.parts[0].meta["start"]]
+            self._edits[first] = first + 2 * size - 2, [identifier(alias)]
 
     def _pieces(self) -> Iterator[str | Source | None]:
         offset = self._tokens[0].start
@@ -269,41 +298,6 @@ class _Compiler:
             offset = self._tokens[last].end + 1
         yield self._source.text[offset : self._tokens[-1].end + 1]
 
-    def _loose_joins(self, tree: exp.Expr) -> Iterator[tuple[Location, str]]:
-        joins = [join for join in tree.find_all(exp.Join) if not isinstance(join.this, exp.Lateral)]
-        # To sqlglot, a comma is a CROSS JOIN.
-        has_commas = sum(join.kind == "CROSS" for join in joins) > sum(
-            t.token_type == TokenType.CROSS for t in self._tokens
-        )
-        for join in joins:
-            if has_commas if join.kind == "CROSS" else not (join.args.get("on") or join.args.get("using")):
-                yield self._at(join), "has a join without JOIN ... ON, USING or CROSS JOIN"
-            first = join.parent.args.get("from_") if join.parent else None
-            for side in filter(None, (first and first.this, join.this)):
-                inner = side.this if isinstance(side, exp.Stream) else side
-                if not inner.alias and not side.alias:
-                    yield self._at(side), "joins a table that has no alias"
-
     def _at(self, node: exp.Expr) -> Location:
         starts = [part.meta["start"] for part in node.walk() if "start" in part.meta]
         return self._source.at(min(starts, default=self._tokens[0].start))
-
-
-def _above(table: exp.Table) -> Iterator[exp.Expr]:
-    """The brackets and STREAM around a table, any of which may have its alias."""
-    node = table.parent
-    while isinstance(node, exp.Stream | exp.Subquery):
-        yield node
-        node = node.parent
-
-
-def _version(text: str) -> str:
-    """A name's letter case may be a column's, so only that of keywords and functions is evened out."""
-    tokens = tokenize(text)
-    words = []
-    for token, following in zip(tokens, [*tokens[1:], None], strict=True):
-        word = text[token.start : token.end + 1]
-        is_call = following is not None and following.token_type == TokenType.L_PAREN
-        is_name = token.token_type == TokenType.VAR and not is_call
-        words.append(word if is_name or word[-1] in "'\"`" else " ".join(word.upper().split()))
-    return digest(words)

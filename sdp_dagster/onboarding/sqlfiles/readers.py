@@ -9,6 +9,7 @@ from sdp_dagster.onboarding.ddl import DdlError, parse_schema
 from sdp_dagster.onboarding.document import Node
 from sdp_dagster.onboarding.option_names import AUTO_LOADER_OPTIONS, FILE_FORMATS
 from sdp_dagster.onboarding.options import reader_options
+from sdp_dagster.onboarding.placeholders import PLACEHOLDER
 from sdp_dagster.onboarding.scope import Scope
 from sdp_dagster.onboarding.sources import file_source
 from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Refusal
@@ -21,7 +22,7 @@ RESCUED = "_rescued_data"
 
 
 def block(scope: Scope, members: Mapping[str, Node], at: Location) -> Block:
-    return Block(Node(dict(members), at), scope, filled=True)
+    return Block(Node(dict(members), at), scope, from_sql=True)
 
 
 def pairs(listed: Cursor, *signs: str, flags: bool = False) -> dict[str, Node]:
@@ -57,6 +58,8 @@ def table_source(scope: Scope, name: str, options: Cursor | None, at: Location) 
 def files(scope: Scope, arguments: Cursor) -> tuple[Source, list[str]]:
     """With the columns that the source has and `read_files` has not."""
     at, path = arguments.at, arguments.string("a path")
+    for match in (match for match in PLACEHOLDER.finditer(path) if match[1] in scope.project.variables):
+        raise Refusal("placeholder", at, f"{match[0]} is not filled in, in a SQL file.", f"Write ${{{match[1]}}}.")
     if arguments:
         arguments.expect(",")
     given = {AUTO_LOADER_OPTIONS.get(key.lower(), key): node for key, node in pairs(arguments, "=>").items()}

@@ -16,7 +16,7 @@ from sdp_runtime.spec import Location
 _PARAMETER = re.compile(r"\$\{([\w.-]{1,200})\}")
 # What a variable may be outside quotes: a name or a number, and so never more SQL.
 _PLAIN = re.compile(r"\w+(\.\w+)*|-\d+(\.\d+)?", re.ASCII)
-_NOTEBOOK = re.compile(r"^-- (COMMAND -{5,}|MAGIC %(python|run|scala|r)\b.*)$", re.MULTILINE)
+_NOTEBOOK = re.compile(r"^-- (COMMAND -{5,}|MAGIC %(?!md)(\w+).*)$", re.MULTILINE)
 
 
 def statements(text: str, path: Path) -> Iterator[Cursor]:
@@ -26,7 +26,12 @@ def statements(text: str, path: Path) -> Iterator[Cursor]:
     ends, cells = [token.start for token in tokens], set()
     for line in _NOTEBOOK.finditer(text) if text.startswith("-- Databricks notebook source") else ():
         if line[2]:
-            raise Refusal("not-supported", file.at(line.start()), f"A %{line[2]} cell is not SQL.", "Remove it.")
+            raise Refusal(
+                "not-supported",
+                file.at(line.start()),
+                f"A %{line[2]} cell is not read.",
+                "Remove it, or make it a plain SQL cell.",
+            )
         cells.add(bisect_right(ends, line.start()))
     start = 0
     for at, token in enumerate([*tokens, None]):
@@ -37,8 +42,8 @@ def statements(text: str, path: Path) -> Iterator[Cursor]:
             start = at + is_end
 
 
-def filled(statement: Cursor, parameters: Mapping[str, str], variables: Mapping[str, str]) -> Cursor:
-    """`parameters` are those of SET, which are SQL. The project's `variables` stay text."""
+def filled(statement: Cursor, parameters: Mapping[str, str], variables: Mapping[str, str], used: set[str]) -> Cursor:
+    """`parameters` are those of SET, which are SQL. The project's `variables` stay text. Names are added to `used`."""
     source, tokens = statement.source, statement.tokens[statement.position :]
     text, starts = statement.text, [token.start for token in tokens]
 
@@ -52,6 +57,11 @@ def filled(statement: Cursor, parameters: Mapping[str, str], variables: Mapping[
             raise Refusal("placeholder", at, f"{match[0]} is not filled in.", fix)
         given = parameters[name] if name in parameters else variables[name]
         spend("filled", len(given), at)
+        before = source.text[token.start : offset]
+        if token.token_type == TokenType.STRING and (len(before) - len(before.rstrip("\\"))) % 2:
+            fix = "Double the backslash. For the text itself, write $\\{."
+            raise Refusal("bad-sql", at, f"The backslash before {match[0]} would apply to its value.", fix)
+        used.add(name)
         if token.token_type in (*STRINGS, TokenType.IDENTIFIER):
             return _inside(token, source, _unquoted(given, at) if name in parameters else given, at)
         if name not in parameters and not _PLAIN.fullmatch(given):

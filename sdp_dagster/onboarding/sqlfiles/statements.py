@@ -71,6 +71,8 @@ class SqlFile:
         self._scope, self._entry, self._defaults, self._group = scope, entry, defaults, group
         self._parameters: dict[str, str] = {}
         self._conf: dict[str, str] = {}
+        self._set_at: dict[str, Location] = {}
+        self._used: set[str] = set()
 
     def read(self, path: Path) -> None:
         diagnostics = self._scope.diagnostics
@@ -84,9 +86,12 @@ class SqlFile:
             diagnostics.warning("empty-file", Location(str(path)), "The file has no statement.", "Add one.")
         for statement in statements or ():
             try:
-                self._statement(script.filled(statement, self._parameters, self._scope.project.variables))
+                self._statement(script.filled(statement, self._parameters, self._scope.project.variables, self._used))
             except Refusal as refusal:
                 self._refuse(refusal)
+        for name in self._set_at.keys() - self._used if self._group.whole else ():
+            fix = f"Use ${{{name}}} below it. A setting starts with `spark.`; `ansi` and `timezone` are in sdp.yml."
+            diagnostics.warning("no-effect", self._set_at[name], f"SET {name} has no effect.", fix)
         return None
 
     def _refuse(self, refusal: Refusal) -> None:
@@ -125,6 +130,7 @@ class SqlFile:
             raise Refusal("bad-sql", at, "The SET runs on into the next statement.", "End it with `;`.")
         self._parameters[name] = written
         if not name.startswith(("spark.", "pipelines.")):
+            self._set_at[name] = at
             return
         value, settings = cursor.string("") if cursor.sees_string() else written, self._scope.project.settings
         own = {ANSI: ("ansi", str(settings.ansi)), TIMEZONE: ("timezone", settings.timezone)}.get(name)
@@ -140,7 +146,7 @@ class SqlFile:
             raise Refusal("bad-name", cursor.at, f"{quoted('.'.join(parts))} has too many parts.", "Correct it.")
         cursor.finish()
         # As in Spark, another catalog does not keep the schema.
-        self._defaults = Defaults(parts[0]) if is_catalog else Defaults(*[self._defaults.catalog, *parts][-2:])
+        self._defaults = Defaults(parts[0]) if is_catalog else Defaults([self._defaults.catalog, *parts][-2], parts[-1])
 
     def _table(self, cursor: Cursor, is_view: bool, private: bool) -> None:
         cursor.take("IF NOT EXISTS")
@@ -149,7 +155,7 @@ class SqlFile:
         table = Table(name, "gold", self._entry.group, "", session=session, private=private, origin=at)
         declared = replace(read_clauses(cursor, table, self._scope), written=parts[-1])
         if cursor.take("AS"):
-            flow = Flow(None, NO_STREAM, "view" if is_view else "append", spark_conf=self._conf, origin=at)
+            flow = Flow(None, NO_STREAM, "materialized" if is_view else "append", spark_conf=self._conf, origin=at)
             self._group.feeds.append(Feed(name, flow, Unread(cursor, self._defaults), is_inline=True))
         elif is_view:
             cursor.fail("AS and a query")
@@ -175,7 +181,7 @@ class SqlFile:
         once = bool(cursor.take("ONCE INTO", "INTO ONCE") or not cursor.expect("INTO"))
         target = self._defaults.full_name(cursor.path("the table's name"), at)
         # Lakeflow names a table's own flow like the table.
-        is_own = name.lower() == target.rpartition(".")[2]
+        is_own = name.lower() == target.rpartition(".")[2] and (merges or not once)
         flow = Flow(
             None if is_own else name,
             NO_STREAM,

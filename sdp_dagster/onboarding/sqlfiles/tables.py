@@ -13,7 +13,7 @@ from sdp_dagster.onboarding.sqlfiles.cursor import Refusal
 from sdp_dagster.onboarding.sqlfiles.names import Defaults
 from sdp_dagster.onboarding.sqlfiles.queries import Compiled, compile_query
 from sdp_dagster.onboarding.sqlfiles.statements import Feed, Group, SqlFile, Unread
-from sdp_runtime.spec import Flow, Layer, Location, Table
+from sdp_runtime.spec import Cdc, Flow, Layer, Location, Table
 
 
 def read_sql_files(scope: Scope) -> list[Declared]:
@@ -35,6 +35,7 @@ def read_sql_files(scope: Scope) -> list[Declared]:
 class _Linker:
     def __init__(self, scope: Scope, group: Group) -> None:
         self._scope, self._group = scope, group
+        self._private = {d.table.name.rpartition(".")[2]: d.table.name for d, _ in group.tables if d.table.private}
         self._views: dict[str, Compiled | Refusal | None] = {}
 
     def tables(self) -> Iterator[Declared]:
@@ -63,6 +64,11 @@ class _Linker:
         for feed in feeds:
             try:
                 compiled = self._compiled(feed.query)
+                if declared.labels and not feed.is_inline:
+                    message = f"The columns of {table.name} have no types, and a flow fills them by name."
+                    raise Refusal("bad-ddl", table.origin, message, "Give each a type, or list none.")
+                if declared.labels:
+                    compiled = compiled.labelled(declared.labels)
                 flow = replace(feed.flow, source=compiled.stream, query=compiled.query)
                 _check(table, flow, flows)
                 flows.append(flow)
@@ -77,7 +83,7 @@ class _Linker:
         return replace(declared, table=replace(table, flows=tuple(flows)), whole=0 < len(flows) == len(feeds))
 
     def _compiled(self, query: Unread) -> Compiled:
-        return compile_query(query.cursor, self._scope, query.defaults, self._view)
+        return compile_query(query.cursor, self._scope, replace(query.defaults, private=self._private), self._view)
 
     def _view(self, name: str, at: Location) -> Compiled | None:
         if name not in self._group.views:
@@ -96,14 +102,14 @@ class _Linker:
 
 def _check(table: Table, flow: Flow, earlier: list[Flow]) -> None:
     at = flow.origin
-    if flow.is_batch_query != (flow.kind == "view" or (flow.once and not flow.cdc)):
+    if flow.is_batch_query != (flow.kind == "materialized" or (flow.once and not flow.cdc)):
         if flow.is_batch_query:
             fix = "Write FROM STREAM(name) or FROM STREAM read_files(...), or make it a MATERIALIZED VIEW."
             raise Refusal("bad-sql", at, f"The query of the streaming table {table.name} reads no stream.", fix)
-        what = "A materialized view" if flow.kind == "view" else "An INSERT that runs ONCE"
+        what = "A materialized view" if flow.kind == "materialized" else "An INSERT that runs ONCE"
         raise Refusal("bad-sql", flow.source.origin, f"{what} cannot read a stream.", "Remove STREAM.")
     for other in earlier:
-        if "view" in (other.kind, flow.kind):
+        if "materialized" in (other.kind, flow.kind):
             raise Refusal(
                 "conflicting-settings",
                 at,
@@ -113,9 +119,15 @@ def _check(table: Table, flow: Flow, earlier: list[Flow]) -> None:
         if (other.name or "").lower() == (flow.name or "").lower():
             message = f"The flow name {quoted(flow.name or table.name)} is also at {shown(other.origin)}."
             raise Refusal("duplicate-name", at, message, "Rename one: checkpoints follow the name.")
-        if other.cdc != flow.cdc:
+        if _merging(other) != _merging(flow):
             message = f"The flow merges into {table.name} in another way than the one at {shown(other.origin)}."
-            raise Refusal("conflicting-settings", at, message, "Give all flows of a table the same AUTO CDC clauses.")
+            raise Refusal(
+                "conflicting-settings", at, message, "Only APPLY AS DELETE and COLUMNS may differ between flows."
+            )
+
+
+def _merging(flow: Flow) -> Cdc | None:
+    return flow.cdc and replace(flow.cdc, apply_as_deletes=None, column_list=(), except_column_list=())
 
 
 def _stated_layer(table: Table) -> Layer | None:
