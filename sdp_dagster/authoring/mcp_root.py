@@ -32,6 +32,8 @@ class Root(View):
         path = Path(anchored(text, self.folder))
         if is_remote(text) or not self.holds(path):
             raise Refusal(f"{text!r} is outside the root folder {self.folder}. Name a path inside it.")
+        if ".git" in map(str.lower, Path(os.path.realpath(path)).relative_to(self.folder).parts):
+            raise Refusal(f"{text!r} is among git's own files. Name another path.")
         return path
 
     def kind(self, path: Path) -> Kind:

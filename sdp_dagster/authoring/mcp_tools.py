@@ -19,6 +19,7 @@ from sdp_dagster.onboarding.lineage import shown_query, source_name
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import Registry, read_project
 from sdp_runtime.spec import Flow
+from sdp_runtime.spec.secrets import without_url_credentials
 
 Answer = dict[str, Any]
 ProjectPath = Annotated[str, Field(description="A project folder, an sdp.yml or one onboarding file, from the root.")]
@@ -53,7 +54,7 @@ class Tools:
             created = create_project(folder, catalog, default_schema(folder) if schema is None else schema, self._root)
         except InitError as error:
             raise Refusal(f"Nothing was written. {error}") from None
-        return {"files": created.files, "notes": created.notes, "error": None}
+        return {"success": True, "files": created.files, "notes": created.notes, "error": None}
 
     def list_tables(
         self, path: ProjectPath = ".", target: Target = None, env: Env = None, variables: Variables = None
@@ -190,8 +191,8 @@ def _flow(flow: Flow) -> Answer:
     return {
         "name": flow.name,
         "source_format": None if flow.is_batch_query else flow.source.format,
-        "source": None if flow.is_batch_query else source_name(flow.source),
-        "query": shown_query(flow) or None,
+        "source": None if flow.is_batch_query else without_url_credentials(source_name(flow.source)),
+        "query": without_url_credentials(shown_query(flow)) or None,
         "select": flow.select,
         "where": flow.where,
         "cdc": cdc,

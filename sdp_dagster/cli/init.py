@@ -33,11 +33,11 @@ def init(
         created = create_project(folder, catalog, schema, View())
     except InitError as error:
         if json:
-            output.print_json({"files": [], "notes": [], "error": str(error)})
+            output.print_json({"success": False, "files": [], "notes": [], "error": str(error)})
         output.console(stderr=True).print(f"Nothing was written. {error}", soft_wrap=True)
         raise typer.Exit(1) from None
     if json:
-        output.print_json({"files": created.files, "notes": created.notes, "error": None})
+        output.print_json({"success": True, "files": created.files, "notes": created.notes, "error": None})
         return
     out = output.console()
     out.print(f"Wrote {output.counted(len(created.files), 'file')} to {folder}.", soft_wrap=True)

@@ -53,7 +53,14 @@ def schema(
             break
         written.append(name)
     if json:
-        output.print_json({"files": written, "error": failure, "diagnostics": output.diagnostics_json(diagnostics)})
+        output.print_json(
+            {
+                "success": not failure,
+                "files": written,
+                "error": failure,
+                "diagnostics": output.diagnostics_json(diagnostics),
+            }
+        )
     else:
         for name in written:
             output.console().print(f"Wrote {shown_file(folder / name)}", soft_wrap=True)

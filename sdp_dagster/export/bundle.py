@@ -48,6 +48,14 @@ def build_bundle(registries: Sequence[Registry], earlier: Earlier) -> Bundle:
     ]:
         raise ProjectError(dict.fromkeys(errors))
 
+    declared = registries[0].project.settings.targets.items()
+    passed_over = {key_of(name) for name, target in declared if target.backend == "databricks"}
+    if lost := sorted(
+        passed_over.intersection(earlier.pipelines) - {key_of(r.project.target_name) for r in registries}
+    ):
+        cause = f"The folder's bundle also has the target {', '.join(lost)}, whose default schemas would be lost."
+        raise ExportError(cause, "Export without --target, or to another --out.")
+
     targets = {}
     for name, (project, pipelines) in exported.items():
         notes: list[str] = []

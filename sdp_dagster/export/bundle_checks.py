@@ -1,6 +1,5 @@
 """A bundle is committed and shared, so it may hold no credential and no path of this machine."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -11,10 +10,7 @@ from sdp_dagster.onboarding.paths import is_on_databricks
 from sdp_dagster.onboarding.project import Project
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Location
-from sdp_runtime.spec.secrets import written_credentials
-
-# Not `${TOKEN}` or `{{secrets/...}}`, which only refer to one.
-_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@{]+@")
+from sdp_runtime.spec.secrets import without_url_credentials, written_credentials
 
 
 def without_local_places(pipeline: LakeflowPipeline) -> LakeflowPipeline:
@@ -29,12 +25,12 @@ def without_local_places(pipeline: LakeflowPipeline) -> LakeflowPipeline:
 
 def refusals(project: Project, pipeline: LakeflowPipeline) -> Iterator[Diagnostic]:
     for key, text in _texts({"host": project.host, **pipeline.settings}):
-        if written_credentials(key, text) or _PASSWORD_IN_URL.search(text):
+        if written_credentials(key, text) or without_url_credentials(text) != text:
             yield _credential(project.target_at("host" if key == "host" else "pipeline"), key)
     for endpoint in _endpoints(pipeline.datasets):
         paths = [path for path in (endpoint.path, *endpoint.option_paths.values()) if path]
         for key, text in (*endpoint.options.items(), *(("path", path.resolved) for path in paths)):
-            if _PASSWORD_IN_URL.search(text):
+            if without_url_credentials(text) != text:
                 yield _credential(endpoint.origin, key)
         for path in paths:
             if not is_on_databricks(path.resolved):

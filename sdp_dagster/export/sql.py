@@ -17,7 +17,7 @@ from sdp_dagster.onboarding.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Table
 from sdp_runtime.spec.files import widens_types
-from sdp_runtime.spec.secrets import credentials_in
+from sdp_runtime.spec.secrets import credentials_in, without_url_credentials
 
 
 @dataclass
@@ -82,6 +82,10 @@ def _refuse_credentials(registry: Registry) -> None:
     for at, key, _ in (credential for table in registry.tables.values() for credential in credentials_in(table)):
         message = f"{quoted(key)} holds a credential, which the export would write down."
         found.error("security-field", at, message, "Write {{secrets/SCOPE/KEY}} in its place.")
+    for source in (source for table in registry.tables.values() for source in table.sources if source.path):
+        if source.path and without_url_credentials(shown_path(source.path)) != shown_path(source.path):
+            message = "The path holds a credential, which the export would write down."
+            found.error("security-field", source.origin, message, "Take it out, and use an external location.")
     if found:
         raise ProjectError(found.in_order())
 

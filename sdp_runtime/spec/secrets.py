@@ -16,6 +16,16 @@ _CREDENTIAL = re.compile(
 _JAAS_CREDENTIAL = re.compile(
     r"""(?:password|secret\w{0,99})\s*=\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s;]+)""", re.IGNORECASE
 )
+# A login, token or signature. Not `${NAME}`, `{{secrets/...}}` or the container in abfss://container@account.
+_IN_URL = re.compile(
+    r"(?<=://)[^/\s:@]*:[^/\s@{]+(?=@)|(?:(?<=https://)|(?<=http://))[^/\s:@{]+(?=@)"
+    r"|(?<=[;?&])(?:password|pwd|sig|token|access_token|secret|accountkey)=[^;&\s'{$][^;&\s']*",
+    re.IGNORECASE,
+)
+
+
+def without_url_credentials(text: str) -> str:
+    return _IN_URL.sub("***", text)
 
 
 def reference(scope: str, key: str) -> str:

@@ -274,3 +274,16 @@ def test_without_the_extra_it_says_how_to_install_it(tmp_path):
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (1, "", False)
     assert "[mcp]" in done.stderr
     assert cli("mcp", Path(tmp_path, "nothing")).returncode == 2
+
+
+def test_a_sql_table_is_shown_without_the_login_in_its_path(assistant, inside):
+    inside.sql(f"CREATE MATERIALIZED VIEW v AS SELECT 1 AS n FROM read_files('s3a://key:{SECRET}@bucket/a.csv')")
+    inside.save()
+
+    (flow,) = assistant.call("inspect_table", path=inside.name, name="v")["flows"]
+
+    assert flow["query"] == "SELECT 1 AS n FROM read_files('s3a://***@bucket/a.csv')"
+
+
+def test_nothing_is_written_among_the_files_of_git(assistant):
+    assert "git's own files" in assistant.refusal("init", path=".git/refs/heads/x")

@@ -265,7 +265,12 @@ def test_write_renews_the_files_with_the_projects_environments(project):
 
     report = json.loads(run("--project", project.save(), "--write", "--json").stdout)
 
-    assert report == {"files": [f".sdp-schemas/{kind}.json" for kind in KINDS], "error": None, "diagnostics": []}
+    assert report == {
+        "success": True,
+        "files": [f".sdp-schemas/{kind}.json" for kind in KINDS],
+        "error": None,
+        "diagnostics": [],
+    }
     keys = json.loads(stale.read_text())["definitions"]["row"]["properties"]
     assert [key for key in keys if key.startswith("silver_table_path")] == [
         f"silver_table_path_{env}" for env in ("dev", "production", "qa")

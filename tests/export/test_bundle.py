@@ -164,6 +164,7 @@ def test_each_databricks_target_has_its_own_workspace_and_specs(site, out):
     assert prod["resources"]["pipelines"]["g_bronze"].items() >= {"name": "shop-g-bronze", "catalog": "live"}.items()
     assert '"live"' in (out / "src/prod/g_bronze/specs.json").read_text()
 
+    del site.settings["targets"]["dev"]
     narrowed = export(site, out, "--target", "prod", "--force")
     assert (narrowed["targets"], (out / "src/dev").exists()) == (["prod"], False)
     assert said(narrowed, "The target dev is no longer in the bundle")
@@ -484,3 +485,24 @@ def test_a_full_disk_leaves_the_earlier_export_whole(out, monkeypatch):
         folder.write({"a": b"2", "c": b"last"}, force=True)
 
     assert contents(out) == before
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["git+https://hunter2@example.com/a.git", "jdbc:sqlserver://h;password=hunter2", "wasbs://c@a/x?sv=1&sig=hunter2"],
+)
+def test_a_token_in_a_url_is_refused(site, out, url):
+    site.bronze("t", details={"source_path_dev": "abfss://container@account/t"})
+    assert export(site, out)["success"]
+    site.target["pipeline"] = {"configuration": {"my.url": url}}
+
+    assert [d["code"] for d in export(site, out, "--force", status=1)["diagnostics"]] == ["security-field"]
+
+
+def test_exporting_one_target_does_not_erase_another(site, out):
+    site.bronze("t")
+    site.settings["targets"]["prod"] = site.target | {"env": "dev", "catalog": "live"}
+    export(site, out)
+
+    assert "also has the target dev" in export(site, out, "--target", "prod", "--force", status=1)["error"]
+    assert list(document(out)["targets"]) == ["dev", "prod"]
