@@ -135,6 +135,9 @@ class Output:
         if is_alike and not self.state.may_replace and delta.read().dtypes == rows.dtypes:
             self.align(rows.sparkSession)
             delta.overwrite(rows)
+            # Overwriting takes it away from a table that is named by its path.
+            if self.spec.cluster_by:
+                delta.set_clustering(self.spec.cluster_by)
         else:
             self._create(delta, rows, filled=True)
 

@@ -95,7 +95,7 @@ def _keys():
     }
     for model in (Settings, Target, Group, ProjectHooks, PipelineSettings, Cluster, Freshness, Tolerance):
         found |= model.model_fields.keys()
-    return sorted({*found, *options._VALUES, *options._CHOICES, "cloudFiles.schemaHints", "expect", "<<"})
+    return sorted({*found, *options._VALUES, *options.CHOICES, "cloudFiles.schemaHints", "expect", "<<"})
 
 
 keys = st.sampled_from(_keys()) | texts

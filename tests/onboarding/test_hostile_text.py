@@ -21,9 +21,9 @@ from sdp_dagster.onboarding import sql
 from sdp_dagster.onboarding.ddl import DdlError, canonical_type, comments, parse_hints, parse_schema, struct_fields
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Text
 from sdp_dagster.onboarding.views import View
 from sdp_runtime.flows.quoting import identifier, literal
-from sdp_runtime.lakeflow.sources import _text
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.codec import decode, encode
 from tests.dataflowspec.projects import every_feature
@@ -202,8 +202,9 @@ def test_a_quoted_name_or_value_is_one_token(text):
     (value,) = sql.DIALECT.tokenize(literal(text))
 
     assert (name.token_type, value.token_type) == (TokenType.IDENTIFIER, TokenType.STRING)
-    assert name.text == value.text == "".join(token.text for token in sql.DIALECT.tokenize(_text(text))) == text
-    assert "${" not in _text(text)
+    assert name.text == text
+    assert Cursor(Text(literal(text), Location()), [value]).string("it") == text.replace("\ud800", "\ufffd")
+    assert "${" not in literal(text)
 
 
 def test_a_bare_column_means_what_the_parser_says():

@@ -66,7 +66,7 @@ def test_an_invalid_project_exits_1(project, command, monkeypatch):
         ["--var", "x"],
         ["--map", "=x"],
         ["--mode", "both"],
-        ["--layer", "gold"],
+        ["--layer", "tin"],
         ["--select", "group:nope"],
         ["--select", "(("],
         ["--select", "odrers"],
