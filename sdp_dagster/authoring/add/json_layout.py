@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sdp_dagster.authoring.add.column_types import Column, Number
 from sdp_dagster.authoring.add.samples import Head, Layout, Unusable, heads
+from sdp_dagster.authoring.add.shapes import compare_columns
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
 _BETWEEN = re.compile(r"[\s,]*")
@@ -17,6 +18,7 @@ def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
     layout, columns, spellings = Layout(), dict[str, Column](), dict[str, str]()
     # A file of each kind. One with a single line suits both.
     spread, lined, is_malformed = None, None, False
+    keys: dict[str, set[str]] = {}
     for head in heads(files, given, layout):
         lines = [line for line in re.split(r"[\r\n]+", head.text) if line.strip()]
         if len(lines) > 1 and _is_spread(head, lines):
@@ -29,6 +31,7 @@ def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
         for value in values:
             malformed += not isinstance(value, dict) or "" in value
             for key, member in value.items() if isinstance(value, dict) else ():
+                keys.setdefault(head.name, set()).add(key)
                 if (name := spellings.setdefault(key.lower(), key)) != key:
                     layout.options["readerCaseSensitive"] = "false"
                 (columns.get(name) or columns.setdefault(name, Column())).see_json(member)
@@ -39,6 +42,14 @@ def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
         raise Unusable(f"{spread} spreads JSON over lines, and {lined} has a record a line. Give each its own folder.")
     if is_malformed and not columns:
         raise Unusable("It holds no JSON object. To read its lines, add it with --source and --format text.")
+    compare_columns(keys, layout)
+    if layout.mismatch:
+        # JSON leaves out empty fields, so files of one table often differ.
+        fix = "To part them, add each with --source and --option pathGlobFilter=NAME."
+        layout.notes.append(f"{layout.mismatch} They become one table. {fix}")
+        layout.mismatch = ""
+    if spread:
+        layout.notes.append(f"{spread} spreads JSON over lines, so each file is read whole (`multiLine`).")
     layout.options |= {"multiLine": "true"} if spread else {}
     layout.types = {name: column.type for name, column in columns.items() if name}
     return layout

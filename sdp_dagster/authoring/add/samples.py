@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ class Layout:
     # By column. Empty leaves the schema to the first run.
     types: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # Why the files may be different tables.
+    mismatch: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,20 +51,23 @@ def heads(files: Sequence[Path], given: Mapping[str, str], layout: Layout) -> It
     count = min(len(files), _MAX_FILES)
     chosen = [files[i * (len(files) - 1) // max(count - 1, 1)] for i in range(count)]
     left, is_partial, in_utf8 = _MAX_BYTES, count < len(files), None
+    # Files in different folders may have one name.
+    folder = os.path.commonpath([file.parent for file in chosen]) if chosen else ""
     for done, file in enumerate(chosen):
         share = left // (count - done)
+        name = os.path.relpath(file, folder)
         content = _start(file, share + 1)
         is_cut = len(content) > share
         left, is_partial = left - min(len(content), share), is_partial or is_cut
-        text, encoding = decoded(content, given.get("encoding") or given.get("charset"), file.name, is_cut)
+        text, encoding = decoded(content, given.get("encoding") or given.get("charset"), name, is_cut)
         if encoding == _EXCEL:
             layout.options["encoding"] = _EXCEL
             layout.notes.append(f"It is not UTF-8, so it is read as {_EXCEL}. To correct that, set `encoding`.")
         elif encoding == "utf-8" and not text.isascii():
-            in_utf8 = file.name
+            in_utf8 = name
         if in_utf8 and "encoding" in layout.options:
             raise Unusable(f"{in_utf8} is in UTF-8, and other files are not. Save them all as UTF-8.")
-        yield Head(file.name, text[: text.rfind("\n") + 1] or text if is_cut else text, is_cut)
+        yield Head(name, text[: text.rfind("\n") + 1] or text if is_cut else text, is_cut)
     if is_partial:
         layout.notes.append("The types come from a sample. A value that does not fit goes to _rescued_data.")
 

@@ -11,6 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import types as T
 
 from sdp_dagster.authoring.add.samples import Layout, Unusable
+from sdp_dagster.authoring.add.shapes import compare_columns
 from sdp_dagster.backends.spark.session import spark_session
 from sdp_dagster.backends.spark.sizing import QUICK_START
 from sdp_runtime.engine.context import Report, configured_session
@@ -29,6 +30,7 @@ _FORMATS: dict[str, type[FileFormat[Any]]] = {
     "xml": XmlFormat,
 }
 _MAX_FILES = 200
+_MAX_SHAPES = 20
 
 
 def stored_layout(data_format: str, files: Sequence[DataFile], options: Mapping[str, str], with_avro: bool) -> Layout:
@@ -47,13 +49,17 @@ def stored_layout(data_format: str, files: Sequence[DataFile], options: Mapping[
         for file in files[-_MAX_FILES:]:
             groups[reader.shape(file)].append(file)
         schema = reader.infer(groups, None)
+        kinds = list(groups.items())[:_MAX_SHAPES] if len(groups) > 1 else []
+        by_file = {own[0].name: reader.infer({shape: own[:1]}, None).names for shape, own in kinds}
     except EngineError as error:
         raise Unusable(str(error)) from None
     except (Py4JJavaError, PySparkException) as error:
         raise Unusable(
             f"It cannot be read as {data_format}: {describe(error).rstrip('.')}. Correct the files."
         ) from None
-    return Layout(types={field.name: _spelled(field.dataType, data_format == "xml") for field in schema})
+    layout = Layout(types={field.name: _spelled(field.dataType, data_format == "xml") for field in schema})
+    compare_columns(by_file, layout)
+    return layout
 
 
 def _spelled(kind: T.DataType, as_text: bool) -> str:
