@@ -11,6 +11,7 @@ from sdp_dagster.authoring.add.existing import Existing, locate
 from sdp_dagster.authoring.add.inventory import from_inventory
 from sdp_dagster.authoring.add.request import AddedFlow, AddError, AddOutcome, AddRequest, FileChange, Skipped
 from sdp_dagster.authoring.add.rows import RowMaker
+from sdp_dagster.authoring.add.silver import with_silver_files
 from sdp_dagster.authoring.add.topics import topic
 from sdp_dagster.authoring.add.views import Confined
 from sdp_dagster.authoring.add.writing import turn_in, write
@@ -36,16 +37,21 @@ def add_flows(request: AddRequest) -> AddOutcome:
         outcome = AddOutcome(error=f"Cannot read {error.filename}: {error.strerror}. Correct that, and try again.")
     except UnicodeEncodeError as error:
         outcome = AddOutcome(error=f"{error.object[max(error.start - 40, 0) : error.end]!a} is not UTF-8. Rename it.")
-    return replace(outcome, skipped=tuple(findings.skipped), notes=tuple(dict.fromkeys(findings.notes)))
+    return replace(outcome, skipped=tuple(dict.fromkeys(findings.skipped)), notes=tuple(dict.fromkeys(findings.notes)))
 
 
 def _add(request: AddRequest, existing: Existing, findings: Findings) -> AddOutcome:
     _find(request, existing, findings)
     old = existing.content or b""
-    maker = RowMaker(existing, request, findings, is_json(existing.file, old[:100].decode("ascii", "ignore")))
+    as_json = is_json(existing.file, old[:100].decode("ascii", "ignore"))
+    maker = RowMaker(existing, request, findings)
     rows = maker.rows()
     if not rows:
-        return AddOutcome(error=None if findings.known else "There is no source that can be added.")
+        codes = {skipped.code for skipped in findings.skipped}
+        if "partly_read" in codes:
+            return AddOutcome(error="Some files are read by no table, and no flow can be added for them as asked.")
+        return AddOutcome(error=None if "known" in codes else "There is no source that can be added.")
+    rows = with_silver_files(rows, existing, maker.side_files, as_json, findings)
     findings.notes += existing.notes
 
     appended = append_rows(existing.file, old, [row.fields for row in rows])
@@ -62,7 +68,14 @@ def _add(request: AddRequest, existing: Existing, findings: Findings) -> AddOutc
     created = existing.content is None
     return AddOutcome(
         flows=tuple(
-            AddedFlow(row.id, row.group, row.candidate.format, row.candidate.source, tuple(tables[row.id]))
+            AddedFlow(
+                row.id,
+                row.group,
+                row.candidate.source_format,
+                row.candidate.data_format,
+                row.candidate.source,
+                tuple(tables[row.id]),
+            )
             for row in rows
         ),
         files=(

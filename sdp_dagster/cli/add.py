@@ -1,6 +1,7 @@
 """`sdp-dagster add`. `--help` imports this, so the work is imported late."""
 
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,6 +23,9 @@ from sdp_dagster.cli.options import (
 
 if TYPE_CHECKING:
     from sdp_dagster.authoring.adding import AddOutcome
+
+# Of sources that are skipped for one reason. The JSON has all.
+_NAMED = 10
 
 
 def _what(help: str, metavar: str) -> Any:
@@ -101,7 +105,8 @@ def as_json(outcome: "AddOutcome") -> dict[str, object]:
         "written": outcome.written,
         "flows": [asdict(flow) for flow in outcome.flows],
         "skipped": [asdict(skipped) for skipped in outcome.skipped],
-        "files": [asdict(file) | {"path": shown_file(file.path)} for file in outcome.files],
+        "files": [shown_file(file.path) for file in outcome.files],
+        "changes": [asdict(file) | {"path": shown_file(file.path)} for file in outcome.files],
         "notes": outcome.notes,
         "error": outcome.error,
         "diagnostics": diagnostics_json(outcome.diagnostics),
@@ -118,11 +123,15 @@ def _print(outcome: "AddOutcome") -> None:
     if outcome.flows:
         grid = output.table("id", "group", "format", "source", "tables")
         for flow in outcome.flows:
-            grid.add_row(flow.id, flow.group, flow.format, flow.source, ", ".join(flow.tables))
+            grid.add_row(
+                flow.id, flow.group, flow.data_format or flow.source_format, flow.source, ", ".join(flow.tables)
+            )
         output.print_table(out, grid)
         out.print()
-    for skipped in outcome.skipped:
-        out.out(f"Skipped {skipped.source}: {skipped.reason}")
+    for reason, alike in groupby(outcome.skipped, key=lambda skipped: skipped.reason):
+        sources = [skipped.source for skipped in alike]
+        rest = f" and {len(sources) - _NAMED} more" if len(sources) > _NAMED else ""
+        out.out(f"Skipped {', '.join(sources[:_NAMED])}{rest}: {reason}")
     for note in outcome.notes:
         out.out(f"Note: {note}")
     output.print_diagnostics(out, outcome.diagnostics)

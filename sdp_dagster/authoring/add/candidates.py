@@ -10,8 +10,9 @@ from sdp_runtime.spec import Location
 @dataclass(frozen=True)
 class Candidate:
     source_format: str
-    # The format and the source as the user is told them.
-    format: str
+    # Of files.
+    data_format: str | None
+    # As the user is told it.
     source: str
     # What a table's name is made from, unless it is given.
     stem: str
@@ -22,6 +23,8 @@ class Candidate:
     ddl: str | None = None
     # Whether a column has a name that Delta takes only with column mapping.
     odd_names: bool = False
+    # Whether its files were listed, and no table reads any of them.
+    is_unread: bool = False
     snapshot: Mapping[str, object] | None = None
     bronze_table: str | None = None
     silver_table: str | None = None
@@ -38,12 +41,12 @@ class Findings:
     candidates: list[Candidate] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # How many of the skipped are in the project already.
-    known: int = 0
 
     def skip(self, source: str, reason: str) -> None:
-        self.skipped.append(Skipped(source, reason))
+        self.skipped.append(Skipped(source, "unusable", reason))
 
     def skip_known(self, source: str, reader: str) -> None:
-        self.known += 1
-        self.skip(source, f"It is already read by {reader}.")
+        self.skipped.append(Skipped(source, "known", f"It is already read by {reader}."))
+
+    def skip_partly_read(self, source: str, reason: str) -> None:
+        self.skipped.append(Skipped(source, "partly_read", reason))

@@ -16,7 +16,7 @@ def delta_table(name: str) -> Candidate:
     database, _, table = name.rpartition(".")
     if not database or not table:
         raise AddError(f"{quoted(name)} is not a table's full name. Write catalog.schema.table.")
-    return Candidate("delta", "delta", name, table, details={"source_database": database, "source_table": table})
+    return Candidate("delta", None, name, table, details={"source_database": database, "source_table": table})
 
 
 def from_catalog(given: str, existing: Existing, findings: Findings) -> None:

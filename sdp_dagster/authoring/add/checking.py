@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sdp_dagster.authoring.add.existing import Existing
-from sdp_dagster.authoring.add.request import AddError
+from sdp_dagster.authoring.add.existing import Existing, unlisted
 from sdp_dagster.authoring.add.rows import NewRow
 from sdp_dagster.authoring.add.views import Overlay
-from sdp_dagster.onboarding.diagnostics import Diagnostic, shown_file
+from sdp_dagster.onboarding.diagnostics import Diagnostic
 from sdp_dagster.onboarding.project import Overrides
 from sdp_dagster.onboarding.registry import Registry, read_project
 
@@ -21,9 +20,7 @@ def check(
     view = Overlay(existing.view, files)
     registry = read_project(existing.path, existing.overrides, view)
     if existing.file not in registry.project.files:
-        raise AddError(
-            f"The project would not read {shown_file(existing.file)}. List it under `onboarding` in sdp.yml."
-        )
+        raise unlisted(existing.file)
 
     def is_new(d: Diagnostic) -> bool:
         return d.at.line >= lines[0] if d.at.file == str(existing.file) else Path(d.at.file) in files
@@ -31,10 +28,16 @@ def check(
     found = [d for d in registry.diagnostics if d.severity == "error" or (d.severity == "warning" and is_new(d))]
     seen = {(d.severity, d.code, d.at) for d in found}
     for label, overrides in _others(existing) if registry.valid else ():
-        for d in read_project(existing.path, overrides, view).diagnostics:
+        after = read_project(existing.path, overrides, view).diagnostics
+        # A new row may cause an error elsewhere, such as in the target's settings.
+        elsewhere = {d for d in after if d.severity == "error" and not is_new(d)}
+        before = read_project(existing.path, overrides, existing.view).diagnostics if elsewhere else ()
+        old = {(d.code, d.at.file, d.message) for d in before}
+        for d in after:
+            is_caused = is_new(d) or (d in elsewhere and (d.code, d.at.file, d.message) not in old)
             # Another target may get its variables from flags, and its side files from `fetch`.
             key = (d.severity, d.code, d.at)
-            if is_new(d) and d.severity != "info" and d.code != "placeholder" and key not in seen:
+            if is_caused and d.severity != "info" and d.code != "placeholder" and key not in seen:
                 seen.add(key)
                 severity = "warning" if d.code == "missing-file" else d.severity
                 found.append(replace(d, severity=severity, message=f"With {label}: {d.message}"))

@@ -11,7 +11,6 @@ from sdp_dagster.authoring.add.candidates import Findings
 from sdp_dagster.authoring.add.samples import COMPRESSED
 from sdp_dagster.authoring.add.views import Confined
 from sdp_dagster.onboarding.diagnostics import shown_file
-from sdp_runtime.engine.context import some
 from sdp_runtime.engine.files.listing import DataFile, is_hidden
 
 _FORMATS = {
@@ -56,7 +55,7 @@ class Survey:
         name = "_".join(names) or folder.name
         is_split = any(_PART_OF_A_TABLE.fullmatch(inner.name) for inner in folders)
         if names:
-            is_table = is_split or not folders or any(format_of(file.name) for file in files)
+            is_table = is_split or not any(any(inner.iterdir()) for inner in folders)
         else:
             is_split = bool(folders) and all(_PART_OF_A_TABLE.fullmatch(inner.name) for inner in folders)
             series = {_series(file.name)[0] for file in files if format_of(file.name)}
@@ -66,6 +65,11 @@ class Survey:
         if is_table or (folder / "_delta_log").exists():
             yield from self.one(folder, name)
             return
+        if names and any(format_of(file.name) for file in files):
+            self._findings.notes.append(
+                f"{shown_file(folder)} has files beside folders, which are taken for different tables. "
+                "For one table, add it with --source."
+            )
         yield from self._loose(folder, files, names)
         for inner in folders:
             yield from self.all_in(inner, (*names, inner.name))
@@ -119,16 +123,17 @@ class Survey:
             series[_series(file.name) if format_of(file.name) else None].append(file)
         self._skip_files(folder, series.pop(None, []), _UNKNOWN)
         for (start, suffix), own in ((key, own) for key, own in series.items() if key):
-            rivals = [f.name for f in files if f.name.startswith(start) and f.name.endswith(suffix) and f not in own]
-            pattern = f"{literal(start)}*{suffix}"
-            if rivals and all(file.name != start + suffix for file in own):
-                pattern = f"{literal(start)}[0-9]*{suffix}"
-                rivals = [name for name in rivals if name[len(start)].isdigit()]
-            name = "_".join((*names, start.strip("_-. ") or folder.name))
-            data_set = DataSet(name, format_of(own[0].name), folder, own, pattern)
-            # As a pattern all the same, since Auto Loader takes no single file.
-            alone = (replace(data_set, files=[f], pattern=f"{literal(f.name[:-1])}[{f.name[-1]}]") for f in own)
-            yield from alone if rivals else [data_set]
+            stem = start.strip("_-. ") or folder.name
+            name = "_".join(names if names and stem == folder.name else (*names, stem))
+            bare = [file for file in own if file.name == start + suffix]
+            # Only a digit may follow the start, or `order` would take in a later `order_items`.
+            ending = f"{{{suffix},[0-9]*{suffix}}}" if bare else f"[0-9]*{suffix}"
+            data_set = DataSet(name, format_of(own[0].name), folder, own, literal(start) + ending)
+            taken = re.compile(f"{re.escape(start)}[0-9].*{re.escape(suffix)}", re.DOTALL)
+            if bare == own or any(taken.fullmatch(file.name) and _series(file.name)[0] != start for file in files):
+                yield from (replace(data_set, files=[file], pattern=_only(file.name)) for file in own)
+            else:
+                yield data_set
 
     def _entries(self, folder: Path) -> Iterator[Path]:
         for entry in sorted(folder.iterdir()):
@@ -151,8 +156,8 @@ class Survey:
                 self._findings.skip(shown_file(entry), "It is neither a file nor a folder.")
 
     def _skip_files(self, folder: Path, files: Sequence[DataFile], reason: str) -> None:
-        if files:
-            self._findings.skip(some([shown_file(folder / file.name) for file in files], 10), reason)
+        for file in files:
+            self._findings.skip(shown_file(folder / file.name), reason)
 
 
 def format_of(name: str) -> str:
@@ -162,6 +167,11 @@ def format_of(name: str) -> str:
 def literal(text: str) -> str:
     """As a pattern that matches only itself."""
     return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", text) if re.search(r"[*?\[{]", text) else text
+
+
+def _only(name: str) -> str:
+    """A pattern all the same, since Auto Loader takes no single file."""
+    return f"{literal(name[:-1])}[{name[-1]}]"
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -56,8 +56,13 @@ def locate(request: AddRequest, view: Confined) -> Site:
     if not project.single_file:
         return Site(path, project.folder, None)
     settings = project.settings_file.path
-    whole = settings and _lists(settings, request.overrides, view, path)
-    return Site(settings if settings and whole else path, project.folder, path)
+    if settings and not _lists(settings, request.overrides, view, path):
+        raise unlisted(path)
+    return Site(settings or path, project.folder, path)
+
+
+def unlisted(file: Path) -> AddError:
+    return AddError(f"The project would not read {shown_file(file)}. List it under `onboarding` in sdp.yml.")
 
 
 class Existing:
@@ -76,6 +81,8 @@ class Existing:
         if errors := [d for d in self.registry.diagnostics if d.severity == "error" and not self._may_pass(d)]:
             raise ProjectError(errors)
         view.require(self.file)
+        if self.project.single_file:
+            self._note_neighbours()
         content = seen.read(self.file) if self.file not in self.project.files else self.project.view.read(self.file)
         if isinstance(content, str) and view.kind(self.file):
             raise AddError(f"Cannot read {shown_file(self.file)}: {content}. Name another file.")
@@ -92,7 +99,8 @@ class Existing:
     @cached_property
     def sources(self) -> list[tuple[Source, Table]]:
         tables = (table for table in self.registry.tables.values() if not table.quarantine_of)
-        return [(source, table) for table in tables for source in table.sources if not table.is_view]
+        # A view that joins a table does not bring that table's rows into the project.
+        return [(source, table) for table in tables for source in table.sources if source.path or not table.is_view]
 
     def models(self, group: str | None) -> list[Row]:
         """The rows to take defaults from, best first: those of the group, then of the file, latest first."""
@@ -120,6 +128,15 @@ class Existing:
                 "For another, give it as PATH, or pass one of its groups as --group."
             )
         return file
+
+    def _note_neighbours(self) -> None:
+        """Without an sdp.yml, the files of a folder may be one project or alternatives."""
+        folder = self.project.folder
+        if other := next((f for f in _settings(folder, self.overrides, self.view).files if f != self.file), None):
+            self.notes.append(
+                f"Ids, names and sources were not compared with those of {shown_file(other)}. "
+                "If the files are one project, list them under `onboarding` in an sdp.yml."
+            )
 
     def _may_pass(self, error: Diagnostic) -> bool:
         """What the first rows may cure. The result is validated in any case."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from sdp_dagster.authoring.add.column_types import ddl
 from sdp_dagster.authoring.add.data_sets import DataSet, Survey, format_of, literal
 from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.layouts import layout_of
+from sdp_dagster.authoring.add.overlaps import NAME_FILTERS
 from sdp_dagster.authoring.add.places import Places, path_stem
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.authoring.add.samples import Unusable
 from sdp_dagster.authoring.add.side_files import SideFiles
 from sdp_dagster.onboarding.diagnostics import shown_file
 from sdp_dagster.onboarding.paths import is_on_databricks
+from sdp_runtime.engine.context import some
 from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.files.listing import chosen_files
+from sdp_runtime.engine.files.listing import DataFile, chosen_files
 from sdp_runtime.spec import Source, StoragePath
 from sdp_runtime.spec.places import split_pattern
 
@@ -30,7 +32,7 @@ class Folders:
         self._request, self._existing, self._findings = request, existing, findings
         self._places = Places(existing)
         project, side_files = existing.project, SideFiles(existing)
-        own = [*project.files, existing.file, side_files.schemas, side_files.transformations, Path(project.warehouse)]
+        own = [*project.files, existing.file, *side_files.folders, Path(project.warehouse)]
         self._survey = Survey(existing.view, findings, [*own, *filter(None, [project.settings_file.path])])
 
     def add_all(self, given: str) -> None:
@@ -40,7 +42,7 @@ class Folders:
             raise AddError(
                 f"{shown_file(place) if os.path.isabs(place) else place} is not a folder on this machine. {fix}"
             )
-        self._add(list(self._survey.all_in(Path(place))))
+        self._add(self._narrowed(list(self._survey.all_in(Path(place)))))
 
     def add_one(self, given: str) -> None:
         place, data_format = self._places.given(given), self._request.known_format
@@ -53,6 +55,10 @@ class Folders:
             found = self._matching(Path(root), pattern, data_format)
         elif self._is_here(root) and os.listdir(root):
             found = list(self._survey.one(Path(root), path_stem(root), data_format))
+        has_several, found = len(found) > 1, self._narrowed(found)
+        if has_several and len(found) == 1:
+            # An option has chosen the format, so the name need not tell it.
+            found = [replace(found[0], name=path_stem(place))]
         if len(found) > 1:
             formats = ", ".join(data_set.format for data_set in found)
             raise AddError(f"{given} has files of several formats: {formats}. Choose one with --format.")
@@ -85,12 +91,40 @@ class Folders:
             raise AddError(f"{pattern} matches files whose suffix names no format. Narrow it, or pass --format.")
         return [DataSet(path_stem(f"{root}/{pattern}"), name, root, files, pattern) for name in formats]
 
+    def _narrowed(self, data_sets: Sequence[DataSet]) -> list[DataSet]:
+        """To the files that the user's options leave."""
+        if not self._request.options:
+            return list(data_sets)
+        has_filter = any(name.lower() in NAME_FILTERS for name in self._request.options)
+        narrowed = []
+        for data_set in data_sets:
+            files = self._chosen(data_set.files)
+            # The user's filter replaces the one that keeps other formats out.
+            replaces = has_filter and data_set.name_filter
+            if not files:
+                self._findings.skip(data_set.label, "An --option leaves out all of its files.")
+            elif replaces and len(self._chosen(self._survey.files_under(data_set.folder))) > len(files):
+                fix = "End --option pathGlobFilter in the suffix of one."
+                self._findings.skip(data_set.label, f"The filter takes files of several formats. {fix}")
+            else:
+                narrowed.append(replace(data_set, files=files, name_filter="" if replaces else data_set.name_filter))
+        return narrowed
+
+    def _chosen(self, files: Iterable[DataFile]) -> list[DataFile]:
+        options = {name: self._existing.filled(value) for name, value in self._request.options.items()}
+        source = Source("cloudFiles", StoragePath("/", "/"), options=options)
+        try:
+            chosen = chosen_files(source, self._existing.project.settings.timezone, files)
+        except (EngineError, re.error, ValueError) as error:
+            raise AddError(f"Files cannot be chosen by this --option: {error}") from None
+        return sorted(chosen, key=lambda file: file.name)
+
     def _add(self, data_sets: Sequence[DataSet]) -> None:
         with_avro = any(data_set.format == "avro" for data_set in data_sets)
         for data_set in data_sets:
             # A name that is given may ask for a second table from one source.
-            if not self._request.table and (reader := self._reader(data_set)):
-                self._findings.skip_known(data_set.label, reader)
+            if not self._request.table and (readers := list(self._readers(data_set))):
+                self._skip_read(data_set, readers)
                 continue
             try:
                 self._findings.candidates.append(self._candidate(data_set, with_avro))
@@ -100,6 +134,12 @@ class Folders:
     def _candidate(self, data_set: DataSet, with_avro: bool) -> Candidate:
         files = [file for file in data_set.files if file.size]
         layout = layout_of(data_set.format, files, self._request, with_avro)
+        if layout.mismatch and not self._request.source:
+            raise Unusable(
+                f"{layout.mismatch} Add each table with --source and --option pathGlobFilter=NAME, "
+                "or all as one with --source alone."
+            )
+        layout.notes += [f"{layout.mismatch} They become one table."] if layout.mismatch else []
         self._findings.notes += [f"{data_set.label}: {note}" for note in layout.notes]
         options = {"cloudFiles.format": data_set.format, **layout.options}
         options |= {"pathGlobFilter": data_set.name_filter} if data_set.name_filter else {}
@@ -114,10 +154,23 @@ class Folders:
             options=options,
             ddl=text,
             odd_names=any(_ODD_NAME.fullmatch(name) for name in re.findall(r"`[^`]*`", text or "")),
+            is_unread=not self._request.table,
         )
 
-    def _reader(self, data_set: DataSet) -> str | None:
-        """A table that reads some of these files, whose rows would then be in the project twice."""
+    def _skip_read(self, data_set: DataSet, readers: Sequence[tuple[str, set[str]]]) -> None:
+        tables = some(list(dict.fromkeys(name for name, _ in readers)))
+        read = {uri for _, uris in readers for uri in uris}
+        if unread := [file.name for file in data_set.files if file.uri not in read]:
+            self._findings.skip_partly_read(
+                data_set.label,
+                f"Some of its files are read by {tables}, and no table reads {some(unread)}. "
+                "Widen that source's path, add the rest with --source, or read all again with --source and --table.",
+            )
+        else:
+            self._findings.skip_known(data_set.label, tables)
+
+    def _readers(self, data_set: DataSet) -> Iterator[tuple[str, set[str]]]:
+        """The tables that read some of these files, each with the URIs of those."""
         project = self._existing.project
         for source, table in self._existing.sources:
             if source.path is None or source.format not in ("cloudFiles", "snapshot"):
@@ -137,8 +190,4 @@ class Folders:
             ]
             local = replace(source, path=StoragePath(source.path.written, resolved))
             if chosen := chosen_files(local, project.settings.timezone, files):
-                is_whole = len(chosen) == len(data_set.files)
-                return (
-                    table.name if is_whole else f"{table.name}, in part ({len(chosen)} of {len(data_set.files)} files)"
-                )
-        return None
+                yield table.name, {file.uri for file in chosen}

@@ -101,9 +101,9 @@ class _Inventory:
                 if kind == "delta"
                 else self._files(cells)
             )
-        if source.format != "delta" and (ddl := cells.pop("source_schema_path", None)):
+        if source.source_format != "delta" and (ddl := cells.pop("source_schema_path", None)):
             # With a DDL file, a header would be read as a row.
-            has_header = "csv" in (source.format, source.details.get("snapshot_format"))
+            has_header = source.data_format == "csv"
             options = {**source.options, **({"header": "true"} if has_header else {})}
             source = replace(source, details={**source.details, "source_schema_path": ddl}, options=options)
         id = cells.pop("data_flow_id", "auto")
@@ -137,16 +137,10 @@ class _Inventory:
             source = _table(cells)
         else:
             path = (paths := self._paths(cells))[self._existing.project.env]
-            source = Candidate("snapshot", "snapshot", path, path_stem(path), paths)
+            source = Candidate("snapshot", data_format, path, path_stem(path), paths)
         keys = re.split(r"\s*[,;]\s*", _required(cells, "keys"))
         details = {"snapshot_format": data_format, **source.details}
-        return replace(
-            source,
-            source_format="snapshot",
-            format="snapshot",
-            details=details,
-            snapshot={"keys": keys, "scd_type": "1"},
-        )
+        return replace(source, source_format="snapshot", details=details, snapshot={"keys": keys, "scd_type": "1"})
 
     def _stream(self, kind: str, cells: dict[str, str]) -> Candidate:
         name, address = _required(cells, "kafka_topic"), cells.pop("kafka_bootstrap_servers", None)

@@ -1,10 +1,12 @@
 """What `add` is asked, and what it answers."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from sdp_dagster.onboarding.diagnostics import Diagnostic
+from sdp_dagster.onboarding.diagnostics import Diagnostic, quoted
 from sdp_dagster.onboarding.option_names import FILE_FORMATS
 from sdp_dagster.onboarding.project import Overrides
 
@@ -57,19 +59,37 @@ class AddRequest:
             return "--brokers is only for topics."
         if self.bronze_only and self.silver_schema:
             return "--bronze-only excludes --silver-schema."
-        return None
+        wrong = ((name, value, _wanted(name.lower(), value)) for name, value in self.options.items())
+        return next(
+            (f"--option {name} takes {kind}, not {quoted(value)}." for name, value, kind in wrong if kind), None
+        )
 
     @property
     def known_format(self) -> str | None:
         return next((name for name in FORMATS if name.lower() == (self.format or "").lower()), None)
 
 
+def _wanted(option: str, value: str) -> str | None:
+    """What the value should be and is not. Files are sampled with these options before any row is validated."""
+    if option in ("encoding", "charset"):
+        try:
+            b"a".decode(value, "ignore")
+        except (LookupError, ValueError):
+            return "an encoding such as UTF-8"
+    if option == "skiprows" and not re.fullmatch(r"[0-9]{1,9}", value):
+        return "a whole number from 0"
+    if option in ("quote", "escape", "comment") and (len(value) > 1 or value in ("\r", "\n")):
+        return "one character"
+    return None
+
+
 @dataclass(frozen=True)
 class AddedFlow:
     id: str
     group: str
-    # A file format, or delta, kafka, eventhub or snapshot.
-    format: str
+    source_format: str
+    # Of files. None for a table or a topic.
+    data_format: str | None
     # The path, table or topic, as the row has it.
     source: str
     # Full names in the chosen target, bronze first.
@@ -79,6 +99,7 @@ class AddedFlow:
 @dataclass(frozen=True)
 class Skipped:
     source: str
+    code: Literal["known", "partly_read", "unusable"]
     reason: str
 
 

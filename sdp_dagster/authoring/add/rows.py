@@ -1,21 +1,17 @@
 """Candidates to rows: ids, names, and the schemas that the project already uses."""
 
 import itertools
-import json
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
 from sdp_dagster.authoring.add.candidates import Candidate, Findings
 from sdp_dagster.authoring.add.existing import Existing
+from sdp_dagster.authoring.add.overlaps import Named, Reach, files_of, reach_of, topics_of
 from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.side_files import SideFiles
-from sdp_dagster.authoring.schema import FOLDER, modeline
-from sdp_dagster.dataflowspec.files import as_yaml
 from sdp_dagster.onboarding.names import dagster_name
 from sdp_dagster.onboarding.placeholders import PLACEHOLDER
-from sdp_runtime.spec import Source, kafka
 
 _FIRST_ID = 100
 _NUMBER = re.compile(r"[0-9]{1,30}")
@@ -28,28 +24,30 @@ class NewRow:
     candidate: Candidate
     id: str
     group: str
+    # The full name of its bronze table.
+    bronze: str
     fields: dict[str, object]
 
 
 class RowMaker:
-    def __init__(self, existing: Existing, request: AddRequest, findings: Findings, as_json: bool) -> None:
-        self._existing, self._request, self._findings, self._as_json = existing, request, findings, as_json
+    def __init__(self, existing: Existing, request: AddRequest, findings: Findings) -> None:
+        self._existing, self._request, self._findings = existing, request, findings
         self._env = existing.project.env
         self._medallion = existing.project.settings.conventions == "medallion"
         self._taken = set(existing.registry.tables)
         self._schemas = cache(self._find_schemas)
         self.side_files = SideFiles(existing)
-        # What is read, to the names of the tables that read it.
-        self._readers: dict[str, list[str]] = defaultdict(list)
-        for source, table in existing.sources:
-            for identity in _identities(source):
-                self._readers[identity].append(table.name)
+        # What is read, and by which table.
+        self._readers = [(reach_of(source), table.name) for source, table in existing.sources]
         ids = [existing.filled(row.text("data_flow_id")) for row in existing.rows]
         numbers = [id for id in (*ids, *(c.id or "" for c in findings.candidates)) if _NUMBER.fullmatch(id)]
         highest = max(numbers, key=int, default=str(_FIRST_ID - 1))
         self._ids = (str(number).zfill(len(highest)) for number in itertools.count(int(highest) + 1))
         nearest = next(iter(existing.models(None)), None)
-        self._group = request.group or (nearest.text("data_flow_group") if nearest else "main")
+        # Without rows, only these say where the project keeps its tables.
+        self._sql = [] if nearest else existing.project.settings.sql[::-1]
+        first_group = self._sql[0].group if self._sql else "main"
+        self._group = request.group or (nearest.text("data_flow_group") if nearest else first_group)
         follows = nearest is not None and nearest.text("bronze_table").startswith("bronze_")
         self._prefixed = self._medallion or follows
 
@@ -58,14 +56,12 @@ class RowMaker:
 
     def _row(self, candidate: Candidate) -> NewRow | None:
         group = candidate.group or self._group
-        readers = self._readers[self._identity(candidate)]
-        # A name that is given may ask for a second table from one source.
-        wanted = candidate.bronze_table and self._full(group, "bronze", self._named("bronze", candidate.bronze_table))
-        if reader := next((name for name in readers if not wanted or name == wanted), None):
-            self._findings.skip_known(candidate.source, reader)
+        reach = self._reach(candidate)
+        if self._is_read(candidate, reach, group):
             return None
-        names = self._names(candidate, group)
-        readers.append(self._full(group, "bronze", names["bronze"]))
+        names = self._names(candidate, reach, group)
+        bronze = self._full(group, "bronze", names["bronze"])
+        self._readers.append((reach, bronze))
 
         id = candidate.id or next(self._ids)
         fields: dict[str, object] = {"data_flow_id": id, "data_flow_group": group}
@@ -74,12 +70,12 @@ class RowMaker:
         if candidate.ddl:
             stem = names["bronze"].removeprefix("bronze_")
             details["source_schema_path"] = self.side_files.add(
-                self.side_files.schemas, _slug(stem), ".ddl", candidate.ddl
+                self.side_files.schemas, slug(stem), ".ddl", candidate.ddl
             )
         fields |= {"source_format": candidate.source_format, "source_details": details}
         for layer, name in names.items():
             fields |= self._layer(candidate, group, layer, name)
-        return NewRow(candidate, id, group, fields)
+        return NewRow(candidate, id, group, bronze, fields)
 
     def _layer(self, candidate: Candidate, group: str, layer: str, name: str) -> dict[str, object]:
         schemas = self._schemas(group, layer)
@@ -95,25 +91,12 @@ class RowMaker:
         if candidate.snapshot:
             # Silver follows bronze's rows as they are, since a stream cannot read a table that is merged into.
             fields[f"{layer}_apply_changes_from_snapshot"] = dict(candidate.snapshot)
-        if layer == "silver":
-            path = self._transformation(name)
-            return fields | {f"silver_transformation_json_{env}": path for env in schemas}
-        given = {key.lower() for key in self._request.options}
-        options = {key: value for key, value in candidate.options.items() if key.lower() not in given}
-        options |= self._request.options
+        options = self._options(candidate) if layer == "bronze" else {}
         return fields | ({"bronze_reader_options": options} if options else {})
 
-    def _transformation(self, table: str) -> str:
-        entries = [{"target_table": table, "select_exp": ["*"]}]
-        folder, home = self.side_files.transformations, self._existing.project.folder
-        text, suffix = (json.dumps(entries, indent=2) + "\n", ".json") if self._as_json else (as_yaml(entries), ".yml")
-        if not self._as_json and self._existing.view.kind(home / FOLDER) == "folder":
-            text = modeline("transformations", (folder / "new.yml").relative_to(home).as_posix()) + text
-        return self.side_files.add(folder, _slug(table), suffix, text)
-
-    def _names(self, candidate: Candidate, group: str) -> dict[str, str]:
+    def _names(self, candidate: Candidate, reach: Reach, group: str) -> dict[str, str]:
         """By layer. A name that is made up gives way to one that is taken; a given one is an error then."""
-        first = candidate.bronze_table or _slug(candidate.stem)
+        first = candidate.bronze_table or slug(candidate.stem)
         for number in itertools.count(1):
             stem = first if number == 1 else f"{first}_{number}"
             names = {"bronze": self._named("bronze", stem, is_given=bool(candidate.bronze_table))}
@@ -123,7 +106,7 @@ class RowMaker:
                     silver += "_silver"
                 names["silver"] = self._named("silver", candidate.silver_table or silver, is_given=True)
             full = {self._full(group, layer, name) for layer, name in names.items()}
-            is_own_source = self._identity(candidate).removeprefix("table ") in full
+            is_own_source = reach.meets(Named(frozenset(full)))
             if candidate.bronze_table or not (full & self._taken or is_own_source):
                 break
         if number > 1:
@@ -143,7 +126,10 @@ class RowMaker:
     def _find_schemas(self, group: str, layer: str) -> Schemas:
         variables, models = self._existing.project.variables, self._existing.models(group)
         given = self._request.bronze_schema if layer == "bronze" else self._request.silver_schema
-        default = f"{{{layer}_schema}}" if f"{layer}_schema" in variables else layer
+        catalog, default = "{uc_catalog_name}" if "uc_catalog_name" in variables else "", layer
+        if entry := min(self._sql, key=lambda entry: entry.group != group, default=None):
+            catalog, default = entry.catalog or catalog, entry.schema_ or default
+        default = f"{{{layer}_schema}}" if f"{layer}_schema" in variables else default
         found: Schemas = {}
         for env in self._existing.environments:
             pairs = ((row.text(f"{layer}_catalog_{env}"), row.text(f"{layer}_database_{env}")) for row in models)
@@ -152,37 +138,42 @@ class RowMaker:
             elif layer == "silver" and not any(row.text(f"silver_database_{self._env}") for row in models):
                 found[env] = _in_schema(self._schemas(group, "bronze")[env], default)
             else:
-                found[env] = found.get(
-                    self._env, ("{uc_catalog_name}" if "uc_catalog_name" in variables else "", default)
-                )
+                found[env] = found.get(self._env, (catalog, default))
         return {env: _in_schema(pair, given) for env, pair in found.items()} if given else found
 
-    def _identity(self, candidate: Candidate) -> str:
-        details = {key: self._existing.filled(value) for key, value in candidate.details.items()}
+    def _is_read(self, candidate: Candidate, reach: Reach, group: str) -> bool:
+        """Skips it if so. A name that is given may ask for a second table from one source, which is noted."""
+        findings, given = self._findings, candidate.bronze_table
+        wanted = given and self._full(group, "bronze", self._named("bronze", given))
+        rivals = [] if candidate.is_unread else [pair for pair in self._readers if pair[0].meets(reach)]
+        if reader := next(
+            (name for other, name in rivals if other.covers(reach) and (not wanted or name == wanted)), None
+        ):
+            findings.skip_known(candidate.source, reader)
+            return True
+        if not wanted and (reader := next((name for other, name in rivals if reach.covers(other)), None)):
+            fix = "Narrow the path, or name a table to read them twice."
+            findings.skip_partly_read(candidate.source, f"Some of its files are read by {reader}. {fix}")
+            return True
+        if rivals:
+            findings.notes.append(f"{candidate.source} overlaps what {rivals[0][1]} reads, so rows may be in both.")
+        return False
+
+    def _reach(self, candidate: Candidate) -> Reach:
+        filled = self._existing.filled
+        details = {key: filled(value) for key, value in candidate.details.items()}
         if candidate.paths:
-            written = self._existing.filled(candidate.paths[self._env])
-            path = self._existing.project.paths.resolve(written, self._existing.file.parent).resolved
-            return _path_identity(path, candidate.options.get("pathGlobFilter"))
+            written = filled(candidate.paths[self._env])
+            path = self._existing.project.paths.resolve(written, self._existing.file.parent)
+            return files_of(path, {key: filled(value) for key, value in self._options(candidate).items()})
         if "source_table" in details:
-            return f"table {details.get('source_database')}.{details['source_table']}".lower()
-        brokers = details.get(kafka.SERVERS) or details.get("eventhub.namespace") or ""
-        return f"topic {brokers} {details.get('subscribe') or details.get('eventhub.name')}"
+            return Named(frozenset([f"{details.get('source_database')}.{details['source_table']}".lower()]))
+        return topics_of(details)
 
-
-def _identities(source: Source) -> list[str]:
-    if source.table:
-        return [f"table {source.table}"]
-    if source.path:
-        return [_path_identity(source.path.resolved, name) for name in {None, source.option("pathGlobFilter")}]
-    brokers = source.option("eventhub.namespace") or source.option(kafka.SERVERS) or ""
-    # Candidates that copy a secret's name have no address either.
-    brokers = "" if brokers.startswith("{{secrets/") else brokers
-    topics = source.option("subscribe") or source.option("eventhub.name") or ""
-    return [f"topic {brokers} {topic.strip()}" for topic in {topics, *topics.split(",")}]
-
-
-def _path_identity(path: str, name_filter: str | None) -> str:
-    return f"path {path.rstrip('/')} {name_filter or ''}"
+    def _options(self, candidate: Candidate) -> dict[str, str]:
+        given = {key.lower() for key in self._request.options}
+        options = {key: value for key, value in candidate.options.items() if key.lower() not in given}
+        return options | dict(self._request.options)
 
 
 def _in_schema(old: tuple[str, str], schema: str) -> tuple[str, str]:
@@ -197,6 +188,6 @@ def _parts(name: str) -> list[str]:
     return re.split(r"\.(?![^{}]*\})", name)
 
 
-def _slug(text: str) -> str:
+def slug(text: str) -> str:
     name = re.sub(r"_+", "_", dagster_name(text.encode(errors="replace").decode())).strip("_").lower()[:200]
     return f"t_{name}" if name[0].isdigit() else name

@@ -1,4 +1,4 @@
-"""Names for the DDL and transformation files of new rows."""
+"""Names for the DDL, transformation and rule files of new rows."""
 
 import itertools
 import os
@@ -16,6 +16,10 @@ class SideFiles:
         rows, key = existing.models(None), f"silver_transformation_json_{existing.project.env}"
         self.schemas = self._folder("schemas", ((r, r.texts("source_details").get("source_schema_path")) for r in rows))
         self.transformations = self._folder("transformations", ((row, row.text(key)) for row in rows))
+        env = existing.project.env
+        keys = (f"silver_data_quality_expectations_json_{env}", f"silver_quality_rules_path_{env}")
+        self.rules = self._folder("rules", ((row, row.text(key)) for row in rows for key in keys))
+        self.folders = (self.schemas, self.transformations, self.rules)
 
     def add(self, folder: Path, stem: str, suffix: str, text: str) -> str:
         """Returns the path to write in the row. A file that exists is used only if it has this very text."""

@@ -4,6 +4,7 @@ import re
 
 from sdp_dagster.authoring.add.candidates import Candidate
 from sdp_dagster.authoring.add.existing import Existing
+from sdp_dagster.authoring.add.overlaps import brokers_of
 from sdp_dagster.authoring.add.request import AddError
 from sdp_dagster.onboarding.diagnostics import quoted, shown_file
 from sdp_dagster.onboarding.placeholders import fill
@@ -24,14 +25,14 @@ def topic(name: str, brokers: str | None, existing: Existing) -> Candidate:
     if not details and not options:
         raise AddError(f"No row has Kafka brokers to use for {name}. Pass --brokers HOST:PORT.")
     details = {"subscribe": name, **details}
-    return Candidate("kafka", "kafka", name, existing.filled(name), details=details, options=options | _FROM_THE_START)
+    return Candidate("kafka", None, name, existing.filled(name), details=details, options=options | _FROM_THE_START)
 
 
 def event_hub(name: str, namespace: str | None, existing: Existing) -> Candidate:
     details, options = _connection(existing, "eventhub", "eventhub.namespace", namespace)
     details = {"eventhub.port": "9093", **details, "eventhub.name": name}
     stem = existing.filled(name)
-    return Candidate("eventhub", "eventhub", name, stem, details=details, options=options | _FROM_THE_START)
+    return Candidate("eventhub", None, name, stem, details=details, options=options | _FROM_THE_START)
 
 
 def _connection(existing: Existing, kind: str, key: str, address: str | None) -> tuple[dict[str, str], dict[str, str]]:
@@ -47,7 +48,7 @@ def _connection(existing: Existing, kind: str, key: str, address: str | None) ->
         )
         own = options.get(key) or details.get(key, "")
         if row.text("source_format").lower() == kind and (
-            not address or existing.filled(own) == existing.filled(address)
+            not address or brokers_of(existing.filled(own)) == brokers_of(existing.filled(address))
         ):
             if plain := next(
                 (k for k, v in (details | options).items() if written_credentials(k, v) and not fill(v, {})[1]), None
