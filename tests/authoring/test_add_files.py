@@ -211,9 +211,11 @@ def test_a_dry_run_shows_the_text_that_a_real_one_writes(project):
     done = project.command("add", *flags)
 
     assert done == planned | {"written": True}
-    assert list(done) == ["success", "written", "flows", "skipped", "files", "notes", "error", "diagnostics"]
-    assert path.read_text() == f"{LIST}\n{done['files'][0]['text']}"
-    assert all(file["text"] in printed for file in done["files"])
+    assert list(done) == ["success", "written", "flows", "skipped", "files", "changes", "notes", "error", "diagnostics"]
+    assert path.read_text() == f"{LIST}\n{done['changes'][0]['text']}"
+    assert all(file["text"] in printed for file in done["changes"])
+    assert done["files"] == [change["path"] for change in done["changes"]]
+    assert [(flow["source_format"], flow["data_format"]) for flow in done["flows"]] == [("delta", None)]
     assert "already read by b.new" in project.invoke("add", *flags)
 
 

@@ -51,6 +51,8 @@ def test_a_folder_of_several_formats_is_read_without_loss(lake):
     staged.rename(lake.folder / "data/prices")
 
     answer = add(lake, "--from-folder", lake.folder / "data", "--bronze-only")
+    titles = lake.write("data/titles.tsv", 'id\ttitle\n1\t"Weird Al\n2\tb\n3\tsize 5"\n')
+    add(lake, "--source", titles, "--option", "quote=", "--bronze-only")
     results = lake.run()
 
     assert list(skipped(answer)) == ["README.md"]
@@ -68,6 +70,7 @@ def test_a_folder_of_several_formats_is_read_without_loss(lake):
     assert lake.rows("bronze.rates_eu", "rate", "ok", "string(at)", "_rescued_data") == [
         (0.1, True, "2026-01-02 03:04:05", None)
     ]
+    assert lake.rows("bronze.titles", "id", "title") == [(1, '"Weird Al'), (2, "b"), (3, 'size 5"')]
     assert lake.rows("bronze.stock") == [("01", ["07", "08"], None)]
     assert lake.rows("bronze.prices") == [(Decimal("1.50"), (1,), 7, None)]
     assert [note for result in results.values() for note in result.notes if "malformed" in note] == []
@@ -139,7 +142,7 @@ def test_files_are_sorted_into_tables_and_the_rest_is_named(project):
         for name, row in rows(project).items()
     } == {
         "orders": ("orders_[0-9]*.csv", None),
-        "orders_items": ("orders_items*.csv", None),
+        "orders_items": ("orders_items.cs[v]", None),
         "both_csv": ("both", "*.csv"),
         "both_json": ("both", "*.json"),
         "crm_leads": ("crm/leads", None),
@@ -174,7 +177,7 @@ def test_new_rows_follow_the_existing_ones_in_every_environment(project):
     assert {key: row[key] for key in schemas} == schemas
     assert (row["silver_catalog_dev"], row["silver_database_prod"]) == ("{cat}_dev", "{cat}.silver")
     assert answer["flows"][0]["tables"] == ["shop_dev.b.old_2", "shop_dev.silver.old_2"]
-    assert "The name old is taken" in answer["notes"][0]
+    assert "The name old is taken" in answer["notes"][-1]
 
 
 def test_a_large_file_is_sampled_and_that_is_said(project, monkeypatch):
@@ -184,11 +187,12 @@ def test_a_large_file_is_sampled_and_that_is_said(project, monkeypatch):
 
     answer = add(project)
 
-    assert [file["text"] for file in answer["files"] if file["path"].endswith(".ddl")] == [
+    assert [file["text"] for file in answer["changes"] if file["path"].endswith(".ddl")] == [
         "`id` BIGINT,\n`text` STRING\n",
         "`id` BIGINT\n",
     ]
-    assert ["from a sample" in note for note in answer["notes"]] == [True, True]
+    assert ["from a sample" in note for note in answer["notes"]] == [True, False, True]
+    assert "`multiLine` is set" in answer["notes"][1]
 
 
 def test_one_source_may_be_a_folder_a_pattern_or_out_of_reach(project):
@@ -234,7 +238,7 @@ def test_the_project_is_never_its_own_data(project):
 
     first, again = (add(project, "--from-folder", project.folder) for _ in range(2))
 
-    assert ([flow["source"] for flow in first["flows"]], again["flows"]) == (["./data*.csv"], [])
+    assert ([flow["source"] for flow in first["flows"]], again["flows"]) == (["./data.cs[v]"], [])
 
 
 def test_names_come_from_the_folder_or_the_file_and_follow_the_last_rows_prefix(project):

@@ -28,7 +28,7 @@ def sources(project):
 def test_an_inventory_reads_the_same_however_it_was_saved(project, content):
     answer = from_inventory(project, content)
 
-    assert [(f["id"], f["format"], f["source"]) for f in answer["flows"]] == [
+    assert [(f["id"], f["data_format"], f["source"]) for f in answer["flows"]] == [
         ("301", "csv", "/in/a"),
         ("300", "json", "/in/b"),
     ]
@@ -52,6 +52,10 @@ def test_an_inventory_takes_every_kind_of_source_and_names_what_it_does_not_use(
     answer = from_inventory(project, content)
 
     found, tables = sources(project), project.registry().tables
+    assert [(flow["source_format"], flow["data_format"]) for flow in answer["flows"]] == [
+        ("cloudFiles", "csv"),
+        *((name, None) for name in ("delta", "kafka", "eventhub", "snapshot")),
+    ]
     assert (found["bronze.a"].option("header"), found["silver.clean_a"].table) == ("true", "bronze.a")
     assert (found["bronze.orders"].table, tables["bronze.a"].group) == ("erp.sales.orders", "g")
     assert found["bronze.web_clicks"].option("startingOffsets") == "latest"
@@ -134,8 +138,7 @@ def test_the_medallion_convention_gives_prefixes_and_comments(project):
 
     tables = project.registry().tables
     assert sorted(tables) == ["bronze.bronze_a", "bronze.bronze_b", "silver.silver_a", "silver.silver_b"]
-    warnings = [d.message.partition(" ")[2] for d in project.registry().diagnostics]
-    assert warnings == ["is a silver table without constraints."] * 2
+    assert project.problems() == []
 
 
 def test_a_written_credential_is_not_copied(project):
