@@ -13,7 +13,6 @@ from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.model import AUDIT_TIME
 
 _Finding = tuple[Location, str, str]
-_ORDER = ("identifier", "other", "flag", "audit")
 
 
 def check_conventions(declared: list[Declared], known: Known, diagnostics: Diagnostics) -> None:
@@ -58,15 +57,18 @@ def _column_order(table: Table, known: Known) -> Iterator[_Finding]:
     # The engines put these last, wherever they come from.
     ignored = {AUDIT_TIME, SYSTEM, *([FLAG] if table.layer == "silver" else [])} - computed_columns(table)
     ignored |= {name.lower() for name in flow.cdc.except_column_list} if flow.cdc else set()
-    kinds = [(name, _kind(name.lower(), table)) for name in names if name.lower() not in ignored and name[:1] != "_"]
+    kinds = [
+        (name, column_rank(name.lower(), table)) for name in names if name.lower() not in ignored and name[:1] != "_"
+    ]
     for (before, earlier), (name, kind) in pairwise(kinds):
-        if _ORDER.index(kind) < _ORDER.index(earlier):
+        if kind < earlier:
             fix = "Put identifiers first, and flag and audit columns last."
             yield table.origin, f"has the column {quoted(before)} before {quoted(name)}", fix
             return
 
 
-def _kind(name: str, table: Table) -> str:
+def column_rank(name: str, table: Table) -> int:
+    """Identifiers, other columns, flags, audit columns."""
     if name == "id" or name.endswith(("_id", "_key")) or (table.cdc and name in map(str.lower, table.cdc.keys)):
-        return "identifier"
-    return "flag" if name.endswith("_flag") else "audit" if name.startswith("audit_") or name == SYSTEM else "other"
+        return 0
+    return 2 if name.endswith("_flag") else 3 if name.startswith("audit_") or name == SYSTEM else 1

@@ -22,6 +22,7 @@ from sdp_runtime.flows.transform import column
 from sdp_runtime.spec.files import WIDENING_PROPERTY
 
 _MAPPING = "delta.columnMapping.mode"
+_FEED = "delta.enablechangedatafeed"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
@@ -83,6 +84,7 @@ class DeltaTable:
     def replace(self, like: DataFrame, layout: Layout = PLAIN, filled: bool = False) -> None:
         """Creates a table, empty or with these rows. One that is already there stays readable by time travel."""
         properties = _properties(like.schema, layout)
+        later = {name: properties.pop(name) for name in held_back(like.schema, layout)}
         clauses = [
             layout.partition_by and f"PARTITIONED BY ({identifiers(layout.partition_by)})",
             layout.cluster_by and f"CLUSTER BY ({identifiers(layout.cluster_by)})",
@@ -94,6 +96,8 @@ class DeltaTable:
                 f"CREATE OR REPLACE TABLE {self.sql_name} USING delta "
                 f"{' '.join(str(c) for c in clauses if c)} AS SELECT * FROM {view}"
             )
+        if later:
+            self.set_properties(later)
 
     def create(self, rows: DataFrame, layout: Layout, txn: Txn) -> None:
         """With its first rows in one commit. Only SQL can cluster a table, and SQL takes no transaction id."""
@@ -227,6 +231,12 @@ def needs_mapping(schema: StructType) -> bool:
 
 def _properties(schema: StructType, layout: Layout) -> dict[str, str]:
     return {**({_MAPPING: "name"} if needs_mapping(schema) else {}), **layout.properties}
+
+
+def held_back(schema: StructType, layout: Layout) -> list[str]:
+    """The properties that a new table cannot have yet: Delta starts no change feed in the commit that maps columns."""
+    names = {name.lower(): name for name in _properties(schema, layout)}
+    return [names[_FEED]] if _FEED in names and _MAPPING.lower() in names else []
 
 
 def _pairs(properties: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from sdp_runtime.engine.context import Context, Report, some
-from sdp_runtime.engine.delta import DeltaTable, Layout, Txn, needs_mapping
+from sdp_runtime.engine.delta import DeltaTable, Layout, Txn, held_back, needs_mapping
 from sdp_runtime.engine.delta_log import last_commit, transactions, version_of
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.engine.schemas import find
@@ -94,7 +94,8 @@ class Output:
                 f"{self.spec.name} uses Delta's column mapping, which some readers lack: "
                 "a column's name has a space or punctuation."
             )
-        if not self.exists and appending and not self.spec.cluster_by and last_commit(self.path) is None:
+        in_one_commit = appending and not self.spec.cluster_by and not held_back(rows.schema, self._layout)
+        if not self.exists and in_one_commit and last_commit(self.path) is None:
             if not any(self.path.glob("*")):
                 return rows
             # Delta creates no table with rows beside the files of a first write that was cut short.

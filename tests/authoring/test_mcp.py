@@ -134,10 +134,10 @@ def test_a_folder_of_data_is_added_without_spark_and_only_from_the_root(assistan
 
     report = assistant.call("add", path=inside.name, from_folder=f"{inside.name}/data")
 
-    assert sorted(flow["format"] for flow in report["flows"]) == ["csv", "xml"]
+    assert sorted(flow["data_format"] for flow in report["flows"]) == ["csv", "xml"]
     assert any("takes Spark" in note for note in report["notes"])
     assert any("leads out" in skipped["reason"] for skipped in report["skipped"])
-    stores = next(flow["tables"][0] for flow in report["flows"] if flow["format"] == "csv")
+    stores = next(flow["tables"][0] for flow in report["flows"] if flow["data_format"] == "csv")
     columns = assistant.call("inspect_table", path=inside.name, name=stores)["columns"]
     assert [column["name"] for column in columns][:2] == ["store_id", "city"]
     assert (inside.problems(), inside.problems(target="prod")) == ([], [])

@@ -138,3 +138,19 @@ def test_an_equal_snapshot_changes_no_row(lake):
 
     assert lake.run()["b.bronze_s"].counts["rows_written"] == 1
     assert lake.rows("b.bronze_s", "id", "source_system", "__START_AT", "__END_AT") == [(1, "own", 1, None)]
+
+
+def test_the_change_feed_stands_beside_names_that_need_column_mapping(lake):
+    lake.settings["conventions"] = "medallion"
+    lake.land("t", [{"n": 1}], "a.json")
+    stream = "CREATE STREAMING TABLE silver_t AS SELECT n AS `a b` FROM STREAM read_files('landing/t/*.json');"
+    for column in ("sum(`a b`)", "max(`a b`)"):
+        lake.sql(f"{stream} CREATE MATERIALIZED VIEW gold_t AS SELECT {column} FROM silver_t")
+        lake.run()
+
+    assert lake.rows("x.gold_t", "`max(a b)`") == [1]
+    assert lake.detail("x.gold_t").properties["delta.enableChangeDataFeed"] == "true"
+    feed = lake.spark.read.format("delta").options(readChangeFeed=True, startingVersion=1)
+    assert [tuple(row) for row in feed.load(str(lake.path("x.silver_t"))).select("a b", "_change_type").collect()] == [
+        (1, "insert")
+    ]

@@ -14,10 +14,10 @@ from sdp_dagster.authoring.add.views import Overlay
 from sdp_dagster.authoring.schema import FOLDER, modeline
 from sdp_dagster.dataflowspec.files import as_yaml
 from sdp_dagster.onboarding.column_types import MORE
-from sdp_dagster.onboarding.conventions import FLAG, SYSTEM
+from sdp_dagster.onboarding.convention_checks import column_rank
+from sdp_dagster.onboarding.conventions import FLAG
 from sdp_dagster.onboarding.registry import Registry, read_project
 from sdp_runtime.flows.quoting import identifier
-from sdp_runtime.spec import Table
 from sdp_runtime.spec.files import rescue_column
 
 
@@ -64,16 +64,9 @@ def _starter(draft: Registry, name: str) -> tuple[list[str], dict[str, str]]:
     source = bronze.flows[0].source
     # A flag that a select names would be kept, though it tells of another table's rules.
     names = [column.name for column in columns if column != MORE and not (source.table and column.name == FLAG)]
-    names.sort(key=lambda column: _rank(column.lower(), bronze))
+    names.sort(key=lambda column: column_rank(column.lower(), bronze))
     select = [identifier(column) for column in names] if names and MORE not in columns else ["*"]
     if source.format == "cloudFiles" and (rescued := rescue_column(source)):
         return select, {"nothing_rescued": f"{identifier(rescued)} IS NULL"}
-    keys = [*(bronze.cdc.keys if bronze.cdc else ()), *(n for n in names if _rank(n.lower(), bronze) == 0)]
+    keys = [*(bronze.cdc.keys if bronze.cdc else ()), *(n for n in names if column_rank(n.lower(), bronze) == 0)]
     return select, {f"has_{slug(key)}": f"{identifier(key)} IS NOT NULL" for key in keys[:1]}
-
-
-def _rank(name: str, table: Table) -> int:
-    """In the order that the conventions ask for."""
-    if name == "id" or name.endswith(("_id", "_key")) or (table.cdc and name in map(str.lower, table.cdc.keys)):
-        return 0
-    return 2 if name.endswith("_flag") else 3 if name.startswith("audit_") or name == SYSTEM else 1
