@@ -164,3 +164,20 @@ def test_a_kafka_sink_is_left_out_without_external_writes(lake):
     assert statuses(results) == {"b.t": "updated"}
     assert [sink.status for sink in results["b.t"].sinks] == ["skipped"]
     assert "The sink out is left out" in notes(results["b.t"])
+
+
+def test_sql_reads_a_topic_and_merges_it(lake, broker):
+    send(lake.spark, broker, "people", {"id": 1, "at": 2, "name": "b"}, {"id": 1, "at": 1, "name": "a"})
+    lake.sql(
+        f"""CREATE TEMPORARY VIEW changes AS SELECT r.* FROM (
+          SELECT from_json(string(value), 'id INT, at INT, name STRING') AS r
+          FROM STREAM read_kafka(bootstrapServers => '{broker.plain}', subscribe => 'people',
+            startingOffsets => 'earliest'));
+        CREATE STREAMING TABLE people;
+        CREATE FLOW merge AS AUTO CDC INTO people FROM STREAM(changes)
+        KEYS (id) SEQUENCE BY at COLUMNS * EXCEPT (at) STORED AS SCD TYPE 2"""
+    )
+
+    lake.run()
+
+    assert lake.rows("x.people") == [(1, "a", 1, 2), (1, "b", 2, None)]
