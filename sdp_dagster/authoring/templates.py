@@ -6,7 +6,7 @@ PROJECT: dict[str, tuple[str | None, str]] = {
         "settings",
         """\
 onboarding: [flows/*.yml]
-# For joins and aggregates, write materialized views in Lakeflow SQL:
+# For joins and aggregates, write materialized views into gold/*.sql, and then list them:
 # sql: [{files: gold/*.sql, group: orders, catalog: "{uc_catalog_name}", schema: "{uc_schema_name}"}]
 # To check names and comments, and to get audit columns and table properties:
 # conventions: medallion

@@ -1,5 +1,6 @@
 """The sdp.yml of an imported project: that of the project which the tables came from, if there is one."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -35,16 +36,29 @@ def carried_settings(origin: Project, place: Destination, groups: Collection[str
     for table in place.tables:
         tables["database"], _, tables[f"{table.layer}_table"] = table.name.rpartition(".")
         tables[f"{table.layer}_path"] = files.literal(table.path)
+    settings["sql"] = _sql_entries(origin, files)
+    groups = {*groups, *(entry["group"] for entry in settings["sql"])}
     kept = {name: group or {} for name, group in (settings.get("groups") or {}).items() if name in groups}
     for level in (settings, *kept.values()):
         if level.get("hooks"):
             level["hooks"] = _copied(level["hooks"], origin, files)
-    return {key: value for key, value in settings.items() if key not in ("onboarding", "default_target")} | {
+    return {key: value for key, value in settings.items() if key not in ("onboarding", "default_target") and value} | {
         "variables": dict(origin.settings.variables),
         "targets": {origin.target_name: target},
         "groups": kept,
         "dataflowspec": present(tables),
     }
+
+
+def _sql_entries(origin: Project, files: Files) -> list[dict[str, Any]]:
+    """The tables hold no SQL, so its files are copied."""
+    copies, diagnostics = defaultdict(list), Diagnostics()
+    for path, number in origin.sql_files.items():
+        if (text := read_text(origin.view, path, diagnostics)) is None:
+            raise ProjectError(diagnostics.in_order())
+        copies[number].append(files.add("sql", path.stem, ".sql", text))
+    entries = ((origin.settings.sql[number], names) for number, names in copies.items())
+    return [entry.model_dump(by_alias=True, exclude_none=True) | {"files": names} for entry, names in entries]
 
 
 def _copied(hooks: dict[str, Any] | str, origin: Project, files: Files) -> Any:

@@ -23,7 +23,7 @@ def typed_columns(table: Table, known: Known) -> list[tuple[str, str]]:
 def twins(table: Table, flow: Flow, known: Known) -> list[int]:
     """The places among its query's columns at which an audit column comes a second time."""
     names = [column.name.lower() for column in lineage.query_answer(flow, known).columns] if flow.query else []
-    return [at for at, name in enumerate(names) if name in names[:at] and name in (c.name for c in table.audit)]
+    return [at for at, name in enumerate(names) if name in names[:at] and name in table.audit_names]
 
 
 class Statements:
@@ -133,11 +133,13 @@ class Statements:
 
     def _with_audit(self, flow: Flow) -> list[str]:
         has = lineage.input_columns(flow, self._known)
-        moved = [column.name for column in self._table.audit if column.name in has]
-        last = (
-            c.name if c.name in has and not c.renewed else f"{text.expression(c.expression)} AS {c.name}"
+        moved = [name for name in self._table.audit_names if name in has]
+        made = {
+            c.name: f"{text.expression(c.expression)} AS {c.name}"
             for c in self._table.audit
-        )
+            if c.renewed or c.name not in has
+        }
+        last = (made.get(name, name) for name in self._table.audit_names if name in made or name in has)
         return [f"* EXCEPT ({', '.join(moved)})" if moved else "*", *last]
 
 

@@ -107,7 +107,7 @@ class ColumnChecker:
 
     def _query_view(self, declared: Declared, flow: Flow) -> Columns:
         table, found = declared.table, lineage.query_answer(flow, self.tables)
-        what, audit = f"The query of {table.name}", {column.name for column in table.audit}
+        what, audit = f"The query of {table.name}", table.audit_names
         spend("columns", len(found.columns), flow.origin)
         for name, visible in found.strangers:
             self._require(visible, [(name,)], declared.places.get(f"`{name.lower()}`", flow.origin), what)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from sdp_dagster.onboarding.column_types import MORE, Known
-from sdp_dagster.onboarding.conventions import FLAG, SYSTEM, computed_columns
+from sdp_dagster.onboarding.conventions import computed_columns
 from sdp_dagster.onboarding.diagnostics import Diagnostics, quoted
 from sdp_dagster.onboarding.lineage import input_columns, query_answer
 from sdp_dagster.onboarding.rows import Declared
 from sdp_runtime.spec import Location, Table
-from sdp_runtime.spec.model import AUDIT_TIME
+from sdp_runtime.spec.model import AUDIT_NAMES, AUDIT_SYSTEM, AUDIT_TIME
 
 _Finding = tuple[Location, str, str]
 
@@ -55,7 +55,7 @@ def _column_order(table: Table, known: Known) -> Iterator[_Finding]:
         return
     names = [c.name for c in table.columns or input_columns(flow, known).values() if c != MORE]
     # The engines put these last, wherever they come from.
-    ignored = {AUDIT_TIME, SYSTEM, *([FLAG] if table.layer == "silver" else [])} - computed_columns(table)
+    ignored = set(AUDIT_NAMES) - computed_columns(table)
     ignored |= {name.lower() for name in flow.cdc.except_column_list} if flow.cdc else set()
     kinds = [
         (name, column_rank(name.lower(), table)) for name in names if name.lower() not in ignored and name[:1] != "_"
@@ -71,4 +71,4 @@ def column_rank(name: str, table: Table) -> int:
     """Identifiers, other columns, flags, audit columns."""
     if name == "id" or name.endswith(("_id", "_key")) or (table.cdc and name in map(str.lower, table.cdc.keys)):
         return 0
-    return 2 if name.endswith("_flag") else 3 if name.startswith("audit_") or name == SYSTEM else 1
+    return 2 if name.endswith("_flag") else 3 if name.startswith("audit_") or name == AUDIT_SYSTEM else 1

@@ -9,9 +9,8 @@ from sdp_dagster.onboarding.settings import Settings
 from sdp_runtime.flows.quoting import literal
 from sdp_runtime.lakeflow.conditions import strict
 from sdp_runtime.spec import AuditColumn, Table
-from sdp_runtime.spec.model import AUDIT_TIME
+from sdp_runtime.spec.model import AUDIT_FLAG, AUDIT_NAMES, AUDIT_SYSTEM, AUDIT_TIME
 
-FLAG, SYSTEM = "data_quality_flag", "source_system"
 _FEED = {"delta.enableChangeDataFeed": "true"}
 _PROPERTIES = {"bronze": {}, "silver": _FEED | {"delta.enableRowTracking": "true"}, "gold": _FEED}
 
@@ -19,6 +18,9 @@ _PROPERTIES = {"bronze": {}, "silver": _FEED | {"delta.enableRowTracking": "true
 def supplied(declared: list[Declared], settings: Settings) -> list[Declared]:
     """Takes parents first."""
     tables: dict[str, Table] = {}
+    # By table, its audit columns: those that were supplied, and those that a DDL file or a select has.
+    made: dict[str, set[str]] = {}
+    owned: dict[str, set[str]] = {}
     systems: dict[str, set[str]] = {}
     for table in (item.table for item in declared):
         inherited = {system for name in table.upstream for system in systems.get(name, ())}
@@ -27,14 +29,18 @@ def supplied(declared: list[Declared], settings: Settings) -> list[Declared]:
         defaults = {"quality": table.layer, **({"domain": domain} if domain else {}), **_PROPERTIES[table.layer]}
         given = {name.lower() for name in table.properties}
         is_laid_out = table.cluster_by or table.partition_columns or ZORDER in table.properties
-        parents = [tables[name] for name in table.upstream if name in tables]
+        from_parents = {column for name in table.upstream for column in made.get(name, ())}
         tables[table.name] = replace(
             table,
             comment=table.comment or _comment(table),
             properties={k: v for k, v in defaults.items() if k.lower() not in given} | dict(table.properties),
             cluster_by_auto=table.cluster_by_auto or not (is_laid_out or table.is_view),
-            audit=_audit(table, parents, ", ".join(sorted(systems[table.name])) or "unknown"),
+            audit=_audit(table, from_parents, ", ".join(sorted(systems[table.name])) or "unknown"),
         )
+        own = {f.name.lower() for source in table.sources if source.schema for f in source.schema.fields}
+        own |= computed_columns(table) | {column for name in table.upstream for column in owned.get(name, ())}
+        owned[table.name] = own.intersection(AUDIT_NAMES)
+        made[table.name] = (from_parents | {column.name for column in tables[table.name].audit}) - own
     return [replace(item, table=tables[item.table.name]) for item in declared]
 
 
@@ -51,12 +57,15 @@ def _comment(table: Table) -> str:
     return f"{table.layer.capitalize()} {'view' if table.is_view else 'table'} of the group {table.group}."
 
 
-def _audit(table: Table, parents: list[Table], system: str) -> tuple[AuditColumn, ...]:
-    columns = [AuditColumn(AUDIT_TIME, "CURRENT_TIMESTAMP()"), AuditColumn(SYSTEM, literal(system))]
+def _audit(table: Table, inherited: set[str], system: str) -> tuple[AuditColumn, ...]:
+    """A time or a flag that was supplied to another table, and only comes along, says nothing about this one."""
+    stale = inherited - computed_columns(table)
+    columns = [
+        AuditColumn(AUDIT_TIME, "CURRENT_TIMESTAMP()", AUDIT_TIME in stale),
+        AuditColumn(AUDIT_SYSTEM, literal(system)),
+    ]
     if table.layer == "silver" and not table.quarantine_of:
-        # A flag that only comes along from another table says nothing about this one's rules.
-        is_stale = any(column.name == FLAG for parent in parents for column in parent.audit)
-        columns.insert(0, AuditColumn(FLAG, _flag(table), is_stale and FLAG not in computed_columns(table)))
+        columns.insert(0, AuditColumn(AUDIT_FLAG, _flag(table), AUDIT_FLAG in stale))
     left_out = {name.lower() for name in table.cdc.except_column_list} if table.cdc else set()
     return tuple(column for column in columns if column.name not in left_out)
 

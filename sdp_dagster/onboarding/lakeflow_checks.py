@@ -3,15 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from sdp_dagster.onboarding.column_types import Known
 from sdp_dagster.onboarding.diagnostics import Diagnostics, quoted, shown
 from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
 from sdp_dagster.onboarding.paths import is_on_databricks
 from sdp_dagster.onboarding.project import Project
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Flow, Location, Table
+from sdp_runtime.spec.properties import MAPPING, NEEDS_MAPPING
 
 
-def check_lakeflow(project: Project, pipelines: Sequence[LakeflowPipeline], diagnostics: Diagnostics) -> None:
+def check_lakeflow(
+    project: Project, pipelines: Sequence[LakeflowPipeline], columns: Known, diagnostics: Diagnostics
+) -> None:
     by_name: dict[str, Dataset] = {}
     by_id: dict[str, LakeflowPipeline] = {}
     for pipeline in pipelines:
@@ -26,6 +30,7 @@ def check_lakeflow(project: Project, pipelines: Sequence[LakeflowPipeline], diag
                 message = f"With the target's catalog, {dataset.name} is also defined at {shown(first.table.origin)}."
                 diagnostics.error("duplicate-target", table.origin, message, "Rename one.")
             _check_catalogs(project, dataset, diagnostics)
+            _check_mapping(table, columns, diagnostics)
             if table.path:
                 message = "Unity Catalog chooses where a table lies, so `*_table_path_{env}` is not used on Databricks."
                 diagnostics.note("no-effect", table.origin, message)
@@ -48,6 +53,16 @@ def _check_catalogs(project: Project, dataset: Dataset, diagnostics: Diagnostics
             "Databricks needs a catalog for every table, and the files name tables without one.",
             f"Set `catalog` in the target {project.target_name} of sdp.yml.",
         )
+
+
+def _check_mapping(table: Table, columns: Known, diagnostics: Diagnostics) -> None:
+    """The Spark engine turns it on by itself."""
+    odd = NEEDS_MAPPING.search("/".join(columns[table.name]))
+    if odd and MAPPING.lower() not in map(str.lower, table.properties):
+        name = next(column.name for column in columns[table.name].values() if NEEDS_MAPPING.search(column.name))
+        message = f"{table.name} has the column {quoted(name)}, which Delta takes only with column mapping."
+        fix = f"Rename it, or set the table property `{MAPPING}` to name."
+        diagnostics.warning("missing-field", table.origin, message, fix)
 
 
 def _check_paths(endpoint: Endpoint, diagnostics: Diagnostics) -> None:

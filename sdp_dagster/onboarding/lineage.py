@@ -136,15 +136,18 @@ def as_declared(table: Table, flow: Flow, view: Columns) -> Columns:
     if not table.columns:
         return view
     listed = keyed(Column(c.name, c.type, view.get(c.name.lower(), MORE).inputs) for c in table.columns)
-    return listed | {key: column for key, column in view.items() if flow.cdc and key not in listed}
+    return listed | {
+        key: column for key, column in view.items() if key not in listed and (flow.cdc or key in table.audit_names)
+    }
 
 
 def _with_audit(table: Table, view: Columns) -> Columns:
     if not table.audit:
         return view
     made = keyed(Column(c.name, "timestamp" if c.name == AUDIT_TIME else "string") for c in table.audit)
-    kept = {c.name: view[c.name] for c in table.audit if c.name in view and not c.renewed}
-    return {key: column for key, column in view.items() if key not in made} | made | kept
+    last = made | view | {c.name: made[c.name] for c in table.audit if c.renewed}
+    others = {key: column for key, column in view.items() if key not in table.audit_names}
+    return others | {name: last[name] for name in table.audit_names if name in last}
 
 
 def table_columns(table: Table, known: Known) -> Columns:

@@ -170,7 +170,7 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
         named = {row.text("data_flow_group") or "" for row in rows} | {entry.group for entry in project.settings.sql}
         _check_groups(project, named, diagnostics)
     lakeflow = tuple(lakeflow_pipelines(project, pipelines, diagnostics)) if project.backend == "databricks" else ()
-    check_lakeflow(project, lakeflow, diagnostics)
+    check_lakeflow(project, lakeflow, columns.tables, diagnostics)
     return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow, columns.tables, tolerances)
 
 

@@ -1,7 +1,6 @@
 """The Delta operations that the engine uses, on a table addressed by path."""
 
 import dataclasses
-import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,10 +19,9 @@ from sdp_runtime.engine.storage import AnyPath
 from sdp_runtime.flows.quoting import delta_path, identifier, identifiers, literal
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec.files import WIDENING_PROPERTY
+from sdp_runtime.spec.properties import MAPPING, NEEDS_MAPPING
 
-_MAPPING = "delta.columnMapping.mode"
 _FEED = "delta.enablechangedatafeed"
-_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 
 
 @dataclass(frozen=True)
@@ -153,8 +151,8 @@ class DeltaTable:
                 casts[field.name] = column(field.name).cast(relaxed(fit.dataType))
         rows = rows.withColumns(casts) if casts else rows
         if evolves:
-            if needs_mapping(rows.schema) and self.detail().properties.get(_MAPPING, "none") == "none":
-                self.set_properties({_MAPPING: "name"})
+            if needs_mapping(rows.schema) and self.detail().properties.get(MAPPING, "none") == "none":
+                self.set_properties({MAPPING: "name"})
             writer = self._empty(rows.schema).write.format("delta").mode("append")
             try:
                 writer.option("mergeSchema", "true").save(self._path)
@@ -226,17 +224,17 @@ def _nullable(rows: DataFrame) -> DataFrame:
 
 
 def needs_mapping(schema: StructType) -> bool:
-    return any(_NEEDS_MAPPING.search(path[-1]) for path in field_paths(schema))
+    return any(NEEDS_MAPPING.search(path[-1]) for path in field_paths(schema))
 
 
 def _properties(schema: StructType, layout: Layout) -> dict[str, str]:
-    return {**({_MAPPING: "name"} if needs_mapping(schema) else {}), **layout.properties}
+    return {**({MAPPING: "name"} if needs_mapping(schema) else {}), **layout.properties}
 
 
 def held_back(schema: StructType, layout: Layout) -> list[str]:
     """The properties that a new table cannot have yet: Delta starts no change feed in the commit that maps columns."""
     names = {name.lower(): name for name in _properties(schema, layout)}
-    return [names[_FEED]] if _FEED in names and _MAPPING.lower() in names else []
+    return [names[_FEED]] if _FEED in names and MAPPING.lower() in names else []
 
 
 def _pairs(properties: Mapping[str, str]) -> str:

@@ -47,7 +47,7 @@ def _as_declared(rows: DataFrame, table: Table, flow: Flow) -> DataFrame:
         # One that the rows lack is supplied later.
         if c.name.lower() in given or c.name.lower() not in (audit.name for audit in table.audit)
     ]
-    stray = [name for key, name in given.items() if key not in (c.name for c in table.audit)]
+    stray = [name for key, name in given.items() if key not in table.audit_names]
     if stray := [name for name in stray if not flow.cdc or flow.cdc.stores(name)]:
         raise FlowError(
             f"Its query gives {', '.join(stray)}, which its column list lacks.", "List them, or leave them out."
@@ -65,15 +65,15 @@ def _stored(name: str, kind: str) -> Column:
 def with_audit(rows: DataFrame, table: Table) -> DataFrame:
     if not table.audit:
         return rows
-    has, ours = {name.lower() for name in rows.columns}, [c.name for c in table.audit]
-    last = (column(c.name) if c.name in has and not c.renewed else F.expr(c.expression) for c in table.audit)
-    others = (column(name) for name in rows.columns if name.lower() not in ours)
-    return rows.select(*others, *(value.alias(name) for name, value in zip(ours, last, strict=True)))
+    last = {name.lower(): column(name) for name in rows.columns if name.lower() in table.audit_names}
+    last |= {c.name: F.expr(c.expression) for c in table.audit if c.renewed or c.name not in last}
+    others = (column(name) for name in rows.columns if name.lower() not in last)
+    return rows.select(*others, *(last[name].alias(name) for name in table.audit_names if name in last))
 
 
 def without_audit_twins(rows: DataFrame, table: Table) -> DataFrame:
     """`SELECT *` over a join has the audit columns of each side. The first side's stay."""
-    names, ours = [name.lower() for name in rows.columns], {c.name for c in table.audit}
+    names, ours = [name.lower() for name in rows.columns], table.audit_names
     twins = {at: f"__sdp_twin_{at}" for at, name in enumerate(names) if name in ours and name in names[:at]}
     if not twins:
         return rows

@@ -11,7 +11,8 @@ Mode = Literal["split", "combined"]
 Action = Literal["warn", "drop", "fail", "quarantine", "quarantine_copy"]
 
 SOURCE_FORMATS = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
-AUDIT_TIME = "audit_timestamp"
+# The columns of the conventions, in their order.
+AUDIT_FLAG, AUDIT_TIME, AUDIT_SYSTEM = AUDIT_NAMES = ("data_quality_flag", "audit_timestamp", "source_system")
 # Marks a field that has no say in a table's rows, and so none in its code version.
 DESCRIPTIVE = {"descriptive": True}
 
@@ -297,6 +298,11 @@ class Table:
     @property
     def cdc(self) -> Cdc | None:
         return None if self.quarantine_of else next((f.cdc for f in self.flows if f.cdc), None)
+
+    @property
+    def audit_names(self) -> tuple[str, ...]:
+        """The columns that go last if its rows have them, supplied or not, and of which a join keeps one."""
+        return AUDIT_NAMES if self.audit else ()
 
     def merging(self, cdc: Cdc) -> Cdc:
         """A flow's CDC settings with the audit columns, which are stored and start no version."""

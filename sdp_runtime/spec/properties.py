@@ -1,5 +1,9 @@
 """Which table properties open-source Delta knows. It refuses any other `delta.` property."""
 
+import re
+
+MAPPING = "delta.columnMapping.mode"
+NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 DELTA_PROPERTIES = (
     "delta.appendOnly",
     "delta.autoOptimize",

@@ -120,11 +120,8 @@ def test_silver_tables_meet_the_conventions(project, file):
     }
     audit, rescued = ["audit_timestamp", "source_system"], [("`_rescued_data` IS NULL", "warn")]
     assert silver == {
-        "silver.silver_people": (
-            ["id", "shop_key", "full name", "_rescued_data", "vip_flag", "audit_by", *audit],
-            rescued,
-        ),
-        "silver.silver_stock": (["item_id", "amount", *audit], [("`item_id` IS NOT NULL", "warn")]),
+        "silver.silver_people": (["id", "shop_key", "full name", "_rescued_data", "vip_flag", "audit_by"], rescued),
+        "silver.silver_stock": (["item_id", "amount"], [("`item_id` IS NOT NULL", "warn")]),
         "silver.silver_logs": (["*"], rescued),
     }
     assert project.problems() == []

@@ -205,3 +205,11 @@ def test_existing_files_and_links_are_left_alone(tmp_path):
     (mine.parent / "flows").symlink_to(tmp_path)
     with pytest.raises(DataflowSpecError, match="through a link"):
         imported(rows, mine.parent)
+
+
+def test_the_example_comes_back_whole_with_its_settings_and_sql(tmp_path):
+    example = read_project(ROOT / "onboarding", Overrides())
+
+    back, _ = imported(stored(example), tmp_path / "new", example.project)
+
+    assert changes(example, back) == []

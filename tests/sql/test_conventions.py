@@ -24,6 +24,8 @@ def house(project, **silver):
     [
         ("gold_a COMMENT 'a' AS SELECT id, n, 1 AS late_flag FROM s.silver_t", None),
         ("gold_a COMMENT 'a' AS SELECT a.*, 1 AS m FROM b.bronze_t a JOIN s.silver_t b USING (id)", None),
+        ("gold_a COMMENT 'a' AS SELECT a.*, b.n AS m FROM s.silver_t a JOIN s.silver_t b USING (id)", None),
+        ("gold_a COMMENT 'a' AS SELECT * FROM s.silver_t a JOIN s.silver_t b USING (id, at, n)", None),
         ("DailySales COMMENT 'a' AS SELECT 1 AS id", "Call it gold_daily_sales."),
         ("Gold_A COMMENT 'a' AS SELECT 1 AS id", "Call it gold_a."),
         ("gold_a AS SELECT 1 AS id", "has no comment"),
@@ -77,6 +79,17 @@ def test_a_supplied_change_feed_cannot_stand_beside_the_columns_of_a_read_one(pr
     assert project.problems() == ["error:conflicting-settings"]
 
 
+def test_a_time_that_the_data_has_is_handed_on_and_a_supplied_one_is_not(project):
+    house(project)
+    project.bronze("bronze_own", "id INT, audit_timestamp TIMESTAMP")
+    project.silver("silver_own", "b.bronze_own")
+    project.sql("CREATE MATERIALIZED VIEW gold_own AS SELECT * FROM s.silver_own")
+
+    renewed = {name for name, t in project.registry().tables.items() for column in t.audit if column.renewed}
+
+    assert renewed == {"s.silver_t", "s.silver_t_q"}
+
+
 def test_turning_them_on_costs_no_history_and_turning_them_off_is_held(project):
     house(project, silver_cdc_apply_changes=CDC)
     on = Version.of(project.registry())
@@ -111,6 +124,8 @@ def test_both_engines_supply_them_and_audit_columns_start_no_version(cloud, lake
     ]
     assert local["s.silver_t"].counts["sequence_conflicts"] == 0
     assert stamps[1] in lake.rows("s.silver_t", "id", "audit_timestamp")
+    assert min(lake.rows("x.gold_t", "audit_timestamp")) > max(lake.rows("s.silver_t", "audit_timestamp"))
+    assert lake.table("x.gold_t").columns[-3:] == ["data_quality_flag", *AUDIT]
     assert lake.table("s.silver_t").columns == ["id", "n", "data_quality_flag", *AUDIT, "__START_AT", "__END_AT"]
     for name in ("b.bronze_t", "s.silver_t", "s.silver_t_q", "x.gold_t"):
         here, there = lake.table(name), evaluator.tables[f"main.{name}"]

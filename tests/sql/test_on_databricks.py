@@ -61,3 +61,11 @@ def test_a_bundle_runs_gold_after_what_it_reads(cloud, tmp_path):
         ("g_bronze", None),
         ("a_gold", [{"task_key": "g_bronze"}]),
     ]
+
+
+def test_a_name_that_needs_column_mapping_is_named(cloud):
+    cloud.sql("CREATE MATERIALIZED VIEW v AS SELECT 1 AS `Invoice No`")
+    assert "delta.columnMapping.mode" in cloud.only("missing-field").fix
+
+    cloud.sql("CREATE MATERIALIZED VIEW v TBLPROPERTIES (delta.columnMapping.mode = 'name') AS SELECT 1 AS `a b`")
+    assert cloud.problems() == []

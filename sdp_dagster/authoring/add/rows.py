@@ -48,7 +48,7 @@ class RowMaker:
         self._sql = [] if nearest else existing.project.settings.sql[::-1]
         first_group = self._sql[0].group if self._sql else "main"
         self._group = request.group or (nearest.text("data_flow_group") if nearest else first_group)
-        follows = nearest is not None and nearest.text("bronze_table").startswith("bronze_")
+        follows = any(row.text("bronze_table").startswith("bronze_") for row in existing.models(None)[:20])
         self._prefixed = self._medallion or follows
 
     def rows(self) -> list[NewRow]:
@@ -115,8 +115,8 @@ class RowMaker:
         return names
 
     def _named(self, layer: str, name: str, is_given: bool = True) -> str:
-        """A name that is given gains a prefix only if the project's conventions demand one."""
-        wanted = self._medallion if is_given else self._prefixed
+        """A name from an inventory gains a prefix only if the project's conventions demand one."""
+        wanted = self._medallion if is_given and not self._request.table else self._prefixed
         return f"{layer}_{name}" if wanted and not name.lower().startswith(f"{layer}_") else name
 
     def _full(self, group: str, layer: str, name: str) -> str:

@@ -15,10 +15,10 @@ from sdp_dagster.authoring.schema import FOLDER, modeline
 from sdp_dagster.dataflowspec.files import as_yaml
 from sdp_dagster.onboarding.column_types import MORE
 from sdp_dagster.onboarding.convention_checks import column_rank
-from sdp_dagster.onboarding.conventions import FLAG
 from sdp_dagster.onboarding.registry import Registry, read_project
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec.files import rescue_column
+from sdp_runtime.spec.model import AUDIT_NAMES
 
 
 def with_silver_files(
@@ -62,8 +62,9 @@ def _starter(draft: Registry, name: str) -> tuple[list[str], dict[str, str]]:
     """The select and the warn rules for a table that reads this one."""
     bronze, columns = draft.tables[name], list(draft.columns.get(name, {}).values())
     source = bronze.flows[0].source
-    # A flag that a select names would be kept, though it tells of another table's rules.
-    names = [column.name for column in columns if column != MORE and not (source.table and column.name == FLAG)]
+    # Silver gets its own, and the select still holds without the conventions.
+    supplied = set(AUDIT_NAMES) - {field.name.lower() for field in (source.schema.fields if source.schema else ())}
+    names = [column.name for column in columns if column != MORE and column.name not in supplied]
     names.sort(key=lambda column: column_rank(column.lower(), bronze))
     select = [identifier(column) for column in names] if names and MORE not in columns else ["*"]
     if source.format == "cloudFiles" and (rescued := rescue_column(source)):
