@@ -118,7 +118,7 @@ def test_silver_tables_meet_the_conventions(project, file):
         for name, t in project.registry().tables.items()
         if t.layer == "silver"
     }
-    audit, rescued = ["audit_timestamp", "source_system"], [("`_rescued_data` IS NULL", "warn")]
+    rescued = [("`_rescued_data` IS NULL", "warn")]
     assert silver == {
         "silver.silver_people": (["id", "shop_key", "full name", "_rescued_data", "vip_flag", "audit_by"], rescued),
         "silver.silver_stock": (["item_id", "amount"], [("`item_id` IS NOT NULL", "warn")]),
