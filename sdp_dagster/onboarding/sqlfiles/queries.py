@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -17,6 +16,7 @@ from sdp_dagster.onboarding.sqlfiles import readers
 from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Refusal
 from sdp_dagster.onboarding.sqlfiles.joins import brackets_of, implied_aliases, loose_joins
 from sdp_dagster.onboarding.sqlfiles.names import Defaults
+from sdp_dagster.onboarding.sqlfiles.slips import refuse_slips
 from sdp_dagster.onboarding.sqlfiles.streaming import check_stream
 from sdp_dagster.onboarding.sqlfiles.version import version
 from sdp_runtime.flows.quoting import identifier, identifiers
@@ -151,9 +151,11 @@ class _Compiler:
             sign = ":" if isinstance(marker, exp.Placeholder) else "@"
             message = f"The query has the marker {sign}{marker.name}, which nothing fills in."
             raise Refusal("not-supported", self._at(marker.parent or tree), message, "For a parameter, write ${name}.")
-        for before, token in pairwise(kept):
-            if (before.token_type, token.token_type) == (TokenType.COMMA, TokenType.FROM):
-                raise Refusal("bad-sql", self._source.at(before.start), "There is a comma before FROM.", "Remove it.")
+        refuse_slips(self._source, kept)
+        for stream in (stream for stream in tree.find_all(exp.Stream) if stream.find(exp.Select)):
+            if not isinstance(stream.this, exp.Table):
+                fix = "Put STREAM before the table inside the query."
+                raise Refusal("bad-sql", self._at(stream), "STREAM takes a table, not a query.", fix)
         return tree
 
     def _without_options(self) -> Iterator[Token]:
@@ -271,11 +273,14 @@ class _Compiler:
             for star in (
                 n for n in item.walk(prune=lambda n: isinstance(n, exp.Query | exp.Count)) if isinstance(n, exp.Star)
             ):
-                if (
-                    "start" in star.meta
-                    and (star.parent.table if isinstance(star.parent, exp.Column) else "").lower() in aliases
-                ):
-                    at = self._index[star.meta["start"]]
+                if (star.parent.table if isinstance(star.parent, exp.Column) else "").lower() in aliases:
+                    at = self._index.get(star.meta.get("start", -1))
+                    # sqlglot makes up a star for a query that starts with FROM.
+                    if at is None:
+                        message = "`_metadata` would become a column of a query that starts with FROM."
+                        raise Refusal(
+                            "not-supported", self._at(table), message, "Write SELECT ... FROM read_files(...)."
+                        )
                     if star.args.get("except_"):
                         self._edits[at + 2] = at + 2, ["(_metadata, "]
                     else:
