@@ -2,6 +2,7 @@ import glob
 import json
 import os
 import shutil
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -32,6 +33,8 @@ def run(path: Path, overrides: Overrides, host: str, port: int) -> int:
             shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / "dagster.yaml")
         environment["DAGSTER_HOME"] = str(home)
     command = [sys.executable, "-m", "dagster", "dev", "-m", "sdp_dagster.definitions", "-h", host, "-p", str(port)]
+    # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Replacing this process lets Ctrl-C and SIGTERM reach Dagster directly.
     os.execve(sys.executable, command, environment)
     return None

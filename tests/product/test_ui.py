@@ -42,7 +42,13 @@ def serving(command, folder, key="retail"):
     url, log = f"http://127.0.0.1:{port}", folder / "server.log"
     with log.open("w") as output:
         server = subprocess.Popen(
-            [*command, "--port", str(port)], cwd=folder, stdout=output, stderr=output, start_new_session=True
+            [*command, "--port", str(port)],
+            cwd=folder,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            # The suite itself may be a background job, whose children would ignore signals.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
         deadline = time.monotonic() + 120
@@ -57,11 +63,12 @@ def serving(command, folder, key="retail"):
             time.sleep(0.5)
         yield url
     finally:
-        server.send_signal(signal.SIGINT)
+        server.terminate()
         try:
             server.wait(60)
         except subprocess.TimeoutExpired:
             os.killpg(server.pid, signal.SIGKILL)
+            raise
 
 
 @pytest.fixture
@@ -131,7 +138,9 @@ def runs(url):
 def watching(project, folder):
     project.write("sdp.yml", {"sensors": {"onboarding_seconds": 1}})
     project.bronze("first", "id INT")
-    with serving([BIN / "sdp-dagster", "dev", project.save()], folder, "first") as url:
+    # As a script's background job starts, which must still stop when it is asked to.
+    deaf = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    with serving([*deaf, BIN / "sdp-dagster", "dev", project.save()], folder, "first") as url:
         until(lambda: "No table has changed" in last_ticks(url), folder)
         yield url
 
