@@ -15,7 +15,7 @@ from sdp_dagster.authoring.add.silver import with_silver_files
 from sdp_dagster.authoring.add.topics import topic
 from sdp_dagster.authoring.add.views import Confined
 from sdp_dagster.authoring.add.writing import turn_in, write
-from sdp_dagster.onboarding.diagnostics import ProjectError
+from sdp_dagster.onboarding.diagnostics import ProjectError, shown_file
 
 __all__ = ["AddOutcome", "AddRequest", "AddedFlow", "FileChange", "Skipped", "add_flows"]
 
@@ -54,11 +54,19 @@ def _add(request: AddRequest, existing: Existing, findings: Findings) -> AddOutc
     rows = with_silver_files(rows, existing, maker.side_files, as_json, findings)
     findings.notes += existing.notes
 
+    if existing.content is None and not as_json:
+        old = maker.side_files.schema_line("onboarding", existing.file).encode()
     appended = append_rows(existing.file, old, [row.fields for row in rows])
     side_files = {path: text.encode() for path, text in maker.side_files.texts.items()}
     registry, diagnostics = check(existing, {existing.file: appended.content, **side_files}, rows, appended.lines)
     if any(d.severity == "error" for d in diagnostics):
-        return AddOutcome(diagnostics=tuple(diagnostics), error="The project would have these errors.")
+        error, first = "The project would have these errors.", appended.lines[0]
+        if any(d.at.file == str(existing.file) and d.at.line >= first for d in diagnostics):
+            error += (
+                f" The new rows would start at line {first} of {shown_file(existing.file)}. "
+                "To correct them, change the flags, such as --table."
+            )
+        return AddOutcome(diagnostics=tuple(diagnostics), error=error)
     if not request.dry_run:
         write(existing.file, existing.content, appended.content, side_files)
 

@@ -5,6 +5,7 @@ import pytest
 from sdp_dagster.authoring.adding import AddRequest, add_flows
 from tests.authoring.test_add_folder import add, rows
 from tests.authoring.test_add_lists import from_inventory
+from tests.sandbox import cli
 
 TARGETS = "default_target: dev\ntargets: {dev: {paths: {/Volumes/main/l/f: data}}, prod: {backend: databricks}}\n"
 SQL = "sql: [{files: sql/*.sql, group: shop, catalog: main, schema: shop}]\n"
@@ -126,3 +127,26 @@ def test_silver_tables_meet_the_conventions(project, file):
     }
     assert project.problems() == []
     assert "suggests a rule" in add(project, "--source", "erp.sales.a", "--format", "delta")["notes"][0]
+
+
+def test_a_new_project_keeps_its_schema_once_the_sample_is_gone(project):
+    assert cli("init", project.folder, "--quickstart", "--schema", "shop").returncode == 0
+    (project.folder / "flows/orders.yml").unlink()
+    project.write("data/things/a.csv", "id,v\n1,a\n")
+    file = project.folder / "flows/mine.yml"
+
+    outcome = add_flows(AddRequest(file, source=str(project.folder / "data/things")))
+
+    assert [flow.tables for flow in outcome.flows] == [("main.shop.bronze_things", "main.shop.silver_things")]
+    assert file.read_text().startswith("# yaml-language-server: $schema=../.sdp-schemas/onboarding.json\n")
+
+
+def test_an_error_in_a_new_row_says_that_its_line_is_not_written(project):
+    file = project.folder / "new.yml"
+
+    outcome = add_flows(AddRequest(file, source="s3://lake/a", format="csv", table="My Table"))
+
+    assert {d.code for d in outcome.diagnostics} == {"bad-name"}
+    assert "would start at line 1 of" in outcome.error
+    assert "--table" in outcome.error
+    assert not file.exists()

@@ -49,7 +49,9 @@ class RowMaker:
         first_group = self._sql[0].group if self._sql else "main"
         self._group = request.group or (nearest.text("data_flow_group") if nearest else first_group)
         follows = any(row.text("bronze_table").startswith("bronze_") for row in existing.models(None)[:20])
-        self._prefixed = self._medallion or follows
+        # A project from `init` keeps all layers in one schema, also once its sample is gone.
+        self._one_schema = not nearest and "uc_schema_name" in existing.project.variables
+        self._prefixed = self._medallion or follows or self._one_schema
 
     def rows(self) -> list[NewRow]:
         return [row for candidate in self._findings.candidates if (row := self._row(candidate))]
@@ -127,6 +129,7 @@ class RowMaker:
         variables, models = self._existing.project.variables, self._existing.models(group)
         given = self._request.bronze_schema if layer == "bronze" else self._request.silver_schema
         catalog, default = "{uc_catalog_name}" if "uc_catalog_name" in variables else "", layer
+        default = "{uc_schema_name}" if self._one_schema else default
         if entry := min(self._sql, key=lambda entry: entry.group != group, default=None):
             catalog, default = entry.catalog or catalog, entry.schema_ or default
         default = f"{{{layer}_schema}}" if f"{layer}_schema" in variables else default

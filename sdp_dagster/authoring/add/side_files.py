@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sdp_dagster.authoring.add.existing import Existing, Row
+from sdp_dagster.authoring.schema import FOLDER, modeline
 
 
 class SideFiles:
@@ -32,6 +33,13 @@ class SideFiles:
             if view.kind(path) == "file" and view.read(path) == text.encode():
                 break
         return os.path.relpath(path, self._existing.file.parent)
+
+    def schema_line(self, kind: str, file: Path) -> str:
+        """What starts a new YAML file, if the project has JSON Schemas."""
+        home = self._existing.project.folder
+        if self._existing.view.kind(home / FOLDER) != "folder" or not file.is_relative_to(home):
+            return ""
+        return modeline(kind, file.relative_to(home).as_posix())
 
     def _folder(self, default: str, named: Iterable[tuple[Row, str | None]]) -> Path:
         """Where the project keeps such files, unless a new one there could be taken for an onboarding file."""

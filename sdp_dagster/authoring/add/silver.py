@@ -11,7 +11,6 @@ from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.rows import NewRow, slug
 from sdp_dagster.authoring.add.side_files import SideFiles
 from sdp_dagster.authoring.add.views import Overlay
-from sdp_dagster.authoring.schema import FOLDER, modeline
 from sdp_dagster.dataflowspec.files import as_yaml
 from sdp_dagster.onboarding.column_types import MORE
 from sdp_dagster.onboarding.convention_checks import column_rank
@@ -26,12 +25,11 @@ def with_silver_files(
 ) -> list[NewRow]:
     medallion = existing.project.settings.conventions == "medallion"
     draft = _with_bronze(rows, existing, side_files) if medallion else None
-    home = existing.project.folder
 
     def fields(row: NewRow, key: str, folder: Path, kind: str, content: object) -> dict[str, object]:
         text = json.dumps(content, indent=2) + "\n" if as_json else as_yaml(content)
-        if not as_json and existing.view.kind(home / FOLDER) == "folder":
-            text = modeline(kind, (folder / "new.yml").relative_to(home).as_posix()) + text
+        if not as_json:
+            text = side_files.schema_line(kind, folder / "new.yml") + text
         path = side_files.add(folder, slug(str(row.fields["silver_table"])), ".json" if as_json else ".yml", text)
         return {f"silver_{key}_json_{env}": path for env in existing.environments}
 
