@@ -78,7 +78,7 @@ def _outside_table(context: Context, source: Source, name: str) -> AnyPath:
         path = context.warehouse.path(source.path.resolved)
     if last_commit(path) is None:
         raise EngineError(
-            f"No row defines its source {name}, and there is no Delta table at {path}.",
-            "Put or link the table there, or give its folder as the source's path.",
+            f"The project does not define its source {name}, and there is no Delta table at {path}.",
+            "Correct the name, or put or link the table there. An onboarding row may also give the source's path.",
         )
     return path

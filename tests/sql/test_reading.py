@@ -155,6 +155,7 @@ def test_parameters_are_sql_and_variables_stay_text(shop):
         ("SET timezone = UTC", "no-effect", 1, "sdp.yml"),
         ("-- Databricks notebook source\n-- MAGIC %sql\n-- MAGIC SELECT 1", "not-supported", 2, "%sql"),
         (f"{MV} AS SELECT , id FROM b.orders", "bad-sql", 1, "SELECT before a comma"),
+        (f"{MV} AS SELECT id FROM {{catalog}}.b.orders", "not-supported", 1, "marker {catalog}"),
         (f"{MV} AS AS SELECT 1 a", "bad-sql", 1, "one AS too many"),
         (f"{MV} AS SELECT id FROM\nFROM b.orders", "bad-sql", 1, "one FROM too many"),
         (f"{ST} AS SELECT id FROM STREAM STREAM b.orders", "bad-sql", 1, "one STREAM too many"),

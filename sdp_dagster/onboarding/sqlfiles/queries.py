@@ -149,7 +149,8 @@ class _Compiler:
             raise Refusal("bad-sql", self._at(select), "The SELECT has no column.", "Add one.")
         for marker in tree.find_all(exp.Placeholder, exp.Parameter):
             sign = ":" if isinstance(marker, exp.Placeholder) else "@"
-            message = f"The query has the marker {sign}{marker.name}, which nothing fills in."
+            written = f"{{{marker.name}}}" if f"{{{marker.name}}}" in self._source.text else sign + marker.name
+            message = f"The query has the marker {written}, which nothing fills in."
             raise Refusal("not-supported", self._at(marker.parent or tree), message, "For a parameter, write ${name}.")
         refuse_slips(self._source, kept)
         for stream in (stream for stream in tree.find_all(exp.Stream) if stream.find(exp.Select)):
