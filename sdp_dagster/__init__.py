@@ -7,20 +7,20 @@ if TYPE_CHECKING:
     from sdp_dagster.assets.component import SdpComponent
     from sdp_dagster.assets.factory import build_definitions
     from sdp_dagster.assets.translator import SdpTranslator
-    from sdp_dagster.onboarding.diagnostics import ProjectError
-    from sdp_dagster.onboarding.registry import Registry, load_registry
+    from sdp_dagster.project.diagnostics import ProjectError
+    from sdp_dagster.project.registry import Registry, load_registry
     from sdp_runtime.spec import Table
 
 __all__ = ["ProjectError", "Registry", "SdpComponent", "SdpTranslator", "Table", "build_definitions", "load_registry"]
 
 _HOMES = {
-    "ProjectError": "sdp_dagster.onboarding.diagnostics",
-    "Registry": "sdp_dagster.onboarding.registry",
+    "ProjectError": "sdp_dagster.project.diagnostics",
+    "Registry": "sdp_dagster.project.registry",
     "SdpComponent": "sdp_dagster.assets.component",
     "SdpTranslator": "sdp_dagster.assets.translator",
     "Table": "sdp_runtime.spec",
     "build_definitions": "sdp_dagster.assets.factory",
-    "load_registry": "sdp_dagster.onboarding.registry",
+    "load_registry": "sdp_dagster.project.registry",
 }
 
 

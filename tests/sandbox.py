@@ -10,8 +10,8 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from sdp_dagster.cli.main import app
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 
 ROOT = Path(__file__).parent.parent
 _ids = itertools.count(1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.result import RuleCount
 from sdp_runtime.spec import Expectation, Table
 

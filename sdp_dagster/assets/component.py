@@ -7,8 +7,8 @@ import dagster as dg
 from sdp_dagster.assets.factory import build_definitions
 from sdp_dagster.assets.scaffolder import SdpScaffolder
 from sdp_dagster.assets.translator import SdpTranslator
-from sdp_dagster.onboarding.paths import anchored
-from sdp_dagster.onboarding.registry import load_registry
+from sdp_dagster.project.registry import load_registry
+from sdp_dagster.project.settings.paths import anchored
 
 
 @dg.scaffold_with(SdpScaffolder)

@@ -12,7 +12,7 @@ from sdp_dagster.backends.spec_tables import store_for, write_tables
 from sdp_dagster.dataflowspec.destination import Choices, destination
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.review import review
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 
 if TYPE_CHECKING:

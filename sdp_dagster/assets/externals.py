@@ -7,9 +7,9 @@ import dagster as dg
 
 from sdp_dagster.assets.lineage import column_metadata
 from sdp_dagster.assets.translator import described, table_key
-from sdp_dagster.onboarding.column_types import Column
-from sdp_dagster.onboarding.lineage import source_name
-from sdp_dagster.onboarding.names import dagster_name
+from sdp_dagster.project.lineage.columns import Column
+from sdp_dagster.project.lineage.tables import source_name
+from sdp_dagster.project.names import dagster_name
 from sdp_runtime.spec import Sink, Source, Table, kafka
 from sdp_runtime.spec.hashing import digest
 

@@ -18,10 +18,10 @@ from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.assets.update_sensor import update_sensor
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
-from sdp_dagster.onboarding.collector import collecting_rarely
-from sdp_dagster.onboarding.names import group_name
-from sdp_dagster.onboarding.registry import Registry, load_registry
-from sdp_dagster.onboarding.settings import Scheduled
+from sdp_dagster.project.garbage_collection import collecting_rarely
+from sdp_dagster.project.names import group_name
+from sdp_dagster.project.registry import Registry, load_registry
+from sdp_dagster.project.settings.models import Scheduled
 from sdp_runtime.spec import Pipeline, Table
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from pathlib import Path
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.backends.base import Backend
 from sdp_dagster.changes.plan import Dependants
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 
 

@@ -8,8 +8,8 @@ import dagster as dg
 from sdp_dagster.assets.externals import sink_spec, source_specs
 from sdp_dagster.assets.lineage import column_metadata
 from sdp_dagster.assets.translator import SdpTranslator, table_key
-from sdp_dagster.onboarding.lineage import source_name
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.lineage.tables import source_name
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Source, Table
 
 

@@ -13,8 +13,8 @@ from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.changes.plan import Dependants, Version, plan
-from sdp_dagster.onboarding.diagnostics import closest
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.diagnostics import closest
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import TableResult
 

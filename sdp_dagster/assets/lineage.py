@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from sdp_dagster.onboarding.column_types import MORE, Column
+from sdp_dagster.project.lineage.columns import MORE, Column
 
 
 def column_metadata(

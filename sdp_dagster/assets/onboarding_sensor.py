@@ -14,9 +14,9 @@ from sdp_dagster.assets.memory import Memory
 from sdp_dagster.backends import backend_for
 from sdp_dagster.changes import ledger
 from sdp_dagster.changes.render import some
-from sdp_dagster.onboarding import last_good
-from sdp_dagster.onboarding.diagnostics import Diagnostic
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project import last_good
+from sdp_dagster.project.diagnostics import Diagnostic
+from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.spec.hashing import digest
 

@@ -2,7 +2,7 @@
 
 import re
 
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.project import Project
 
 
 def warehouse_pool(project: Project) -> str | None:

@@ -8,11 +8,11 @@ import dagster as dg
 from pydantic import BaseModel, Field
 
 from sdp_dagster.authoring.init import DEFAULT_CATALOG, InitError, create_project, default_schema
-from sdp_dagster.onboarding.diagnostics import shown_file
-from sdp_dagster.onboarding.names import dagster_name
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import shown_file
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.names import dagster_name
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 
 _NEW_PROJECT = "onboarding"
 _PYTHON = """\

@@ -13,7 +13,7 @@ from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.requests import check_request
 from sdp_dagster.backends.base import Backend, Progress
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import RuleCount, TableResult
 from sdp_runtime.spec import Pipeline, Table

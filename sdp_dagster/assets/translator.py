@@ -5,8 +5,8 @@ from textwrap import indent
 
 import dagster as dg
 
-from sdp_dagster.onboarding.lineage import shown_query
-from sdp_dagster.onboarding.names import group_name
+from sdp_dagster.project.lineage.tables import shown_query
+from sdp_dagster.project.names import group_name
 from sdp_runtime.spec import Source, Table, code_version, kafka
 
 

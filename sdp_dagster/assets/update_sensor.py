@@ -11,7 +11,7 @@ from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.memory import Memory
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import RuleCount, TableResult
 

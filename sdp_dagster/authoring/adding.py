@@ -15,7 +15,7 @@ from sdp_dagster.authoring.add.silver import with_silver_files
 from sdp_dagster.authoring.add.topics import topic
 from sdp_dagster.authoring.add.views import Confined
 from sdp_dagster.authoring.add.writing import turn_in, write
-from sdp_dagster.onboarding.diagnostics import ProjectError, shown_file
+from sdp_dagster.project.diagnostics import ProjectError, shown_file
 
 __all__ = ["AddOutcome", "AddRequest", "AddedFlow", "FileChange", "Skipped", "add_flows"]
 

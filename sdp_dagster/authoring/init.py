@@ -12,10 +12,10 @@ from sdp_dagster.authoring import templates
 from sdp_dagster.authoring.init_wheel import own_wheel
 from sdp_dagster.authoring.schema import modeline, schema_files
 from sdp_dagster.authoring.schema_flows import Vocabulary
-from sdp_dagster.onboarding.block import NAME
-from sdp_dagster.onboarding.diagnostics import Diagnostics, quoted, shown_file
-from sdp_dagster.onboarding.project import Overrides, Project
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import Diagnostics, quoted, shown_file
+from sdp_dagster.project.documents.block import NAME
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.project import Overrides, Project
 
 DEFAULT_CATALOG = "main"
 # `validate` would refuse the project.

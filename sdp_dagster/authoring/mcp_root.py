@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sdp_dagster.changes.git import GitView
-from sdp_dagster.onboarding.limits import spend
-from sdp_dagster.onboarding.paths import anchored, fetchable, is_remote
-from sdp_dagster.onboarding.views import Kind, View
+from sdp_dagster.project.documents.file_systems import Kind, View
+from sdp_dagster.project.limits import spend
+from sdp_dagster.project.settings.paths import anchored, fetchable, is_remote
 
 _OUTSIDE = "it is outside the root folder of the MCP server"
 

@@ -13,11 +13,11 @@ from sdp_dagster.authoring.mcp_plan import old_version
 from sdp_dagster.authoring.mcp_root import Refusal, Root
 from sdp_dagster.changes import render
 from sdp_dagster.changes.plan import Dependants, Version, plan
-from sdp_dagster.onboarding.column_types import MORE
-from sdp_dagster.onboarding.diagnostics import closest, shown_file
-from sdp_dagster.onboarding.lineage import shown_query, source_name
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.diagnostics import closest, shown_file
+from sdp_dagster.project.lineage.columns import MORE
+from sdp_dagster.project.lineage.tables import shown_query, source_name
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.spec import Flow
 from sdp_runtime.spec.secrets import without_url_credentials
 

@@ -11,12 +11,12 @@ from sdp_dagster.authoring import schema_flows, schema_values
 from sdp_dagster.authoring.schema_flows import Vocabulary
 from sdp_dagster.authoring.schema_settings import settings_schema
 from sdp_dagster.authoring.schema_values import Json
-from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError
-from sdp_dagster.onboarding.document import read_document
-from sdp_dagster.onboarding.limits import LimitError, counted
-from sdp_dagster.onboarding.project import Overrides, Project
-from sdp_dagster.onboarding.registry import environments_of
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import Diagnostics, ProjectError
+from sdp_dagster.project.documents.document import read_document
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.limits import LimitError, counted
+from sdp_dagster.project.project import Overrides, Project
+from sdp_dagster.project.registry import environments_of
 from sdp_runtime.spec import Location
 
 KINDS = ("onboarding", "rules", "transformations", "settings")

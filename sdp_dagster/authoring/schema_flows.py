@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from sdp_dagster.authoring import schema_values as values
 from sdp_dagster.authoring.schema_descriptions import FIELDS
 from sdp_dagster.authoring.schema_values import Json, any_case, one_of, ref
-from sdp_dagster.onboarding import fields, kafka, option_names, options
-from sdp_dagster.onboarding.block import FLAG_WORDS
+from sdp_dagster.onboarding import fields
 from sdp_dagster.onboarding.fields import Choice, Fields, Several
 from sdp_dagster.onboarding.rules import RULE_BLOCKS
+from sdp_dagster.onboarding.sources import kafka, option_names, options
+from sdp_dagster.project.documents.block import FLAG_WORDS
 from sdp_runtime.spec.kafka import FORMATS as TOPIC_FORMATS
 from sdp_runtime.spec.kafka import SERVERS
 

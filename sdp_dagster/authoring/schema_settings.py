@@ -14,8 +14,8 @@ from pydantic.fields import FieldInfo
 from sdp_dagster.authoring import schema_values as values
 from sdp_dagster.authoring.schema_descriptions import SETTINGS
 from sdp_dagster.authoring.schema_values import Json
-from sdp_dagster.onboarding.setting_types import Listed, Lower, Upper
-from sdp_dagster.onboarding.settings import Settings
+from sdp_dagster.project.settings.base import Listed, Lower, Upper
+from sdp_dagster.project.settings.models import Settings
 
 # What pydantic takes for a flag.
 _FLAG_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")

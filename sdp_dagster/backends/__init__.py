@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from sdp_dagster.backends.base import Backend
 from sdp_dagster.changes.plan import Version
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 
 if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource

@@ -11,8 +11,8 @@ from sdp_dagster.dataflowspec import statements
 from sdp_dagster.dataflowspec.destination import Destination, SpecTable
 from sdp_dagster.dataflowspec.layout import COLUMNS, DataflowSpecError, Row
 from sdp_dagster.dataflowspec.rows import spec_rows
-from sdp_dagster.onboarding.project import Project
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.registry import Registry
 
 if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource

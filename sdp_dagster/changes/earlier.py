@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sdp_dagster.changes.git import GitError, GitView
 from sdp_dagster.changes.plan import Version
-from sdp_dagster.onboarding.project import Project
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.registry import Registry, read_project
 
 _COMMITS_SEARCHED = 10
 

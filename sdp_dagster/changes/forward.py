@@ -15,10 +15,10 @@ from sdp_dagster.changes.matching import (
     shares_rows,
     shown_source,
 )
-from sdp_dagster.onboarding import lineage
-from sdp_dagster.onboarding.ddl import canonical_type, comments
-from sdp_dagster.onboarding.diagnostics import quoted
-from sdp_dagster.onboarding.sql import canonical
+from sdp_dagster.project.diagnostics import quoted
+from sdp_dagster.project.expressions.ddl import canonical_type, comments
+from sdp_dagster.project.expressions.sql import canonical
+from sdp_dagster.project.lineage import tables as lineage
 from sdp_runtime.spec import Cdc, Flow, Hook, Sink, Source, Table, kafka
 
 _ACTIONS = {"quarantine_copy": "quarantine"}

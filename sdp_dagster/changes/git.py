@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from sdp_dagster.onboarding.limits import MAX_BYTES
-from sdp_dagster.onboarding.views import Kind, View
+from sdp_dagster.project.documents.file_systems import Kind, View
+from sdp_dagster.project.limits import MAX_BYTES
 
 _LINK, _SUBMODULE = "120000", "160000"
 _MAX_LINKS = 40

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from sdp_dagster.changes.plan import Dependants, costs
 from sdp_dagster.changes.resets import reset_reasons
-from sdp_dagster.onboarding.diagnostics import shown_file
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.diagnostics import shown_file
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Table
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import Dependants, Version, plan
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 
 
 @dataclass(frozen=True)

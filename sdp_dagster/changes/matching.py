@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from sdp_dagster.onboarding import lineage
-from sdp_dagster.onboarding.column_types import MORE
-from sdp_dagster.onboarding.paths import is_remote
-from sdp_dagster.onboarding.sql import canonical
+from sdp_dagster.project.expressions.sql import canonical
+from sdp_dagster.project.lineage import tables as lineage
+from sdp_dagster.project.lineage.columns import MORE
+from sdp_dagster.project.settings.paths import is_remote
 from sdp_runtime.spec import Flow, Source, Table
 
 _TOPIC_OPTIONS = ("subscribe", "subscribePattern", "assign", "eventhub.namespace", "eventhub.name")

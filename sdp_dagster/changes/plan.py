@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 
 from sdp_dagster.changes.forward import forward_changes, metadata_changes
 from sdp_dagster.changes.resets import reset_reasons
-from sdp_dagster.onboarding.column_types import Known
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.lineage.columns import Known
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Mode, StoragePath, Table, kafka
 

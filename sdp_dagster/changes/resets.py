@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
-from sdp_dagster.onboarding import lineage
-from sdp_dagster.onboarding.column_types import MORE, Columns, Known
-from sdp_dagster.onboarding.ddl import canonical_type, struct_fields
-from sdp_dagster.onboarding.sql import canonical
+from sdp_dagster.project.expressions.ddl import canonical_type, struct_fields
+from sdp_dagster.project.expressions.sql import canonical
+from sdp_dagster.project.lineage import tables as lineage
+from sdp_dagster.project.lineage.columns import MORE, Columns, Known
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Cdc, Flow, Query, Table
 

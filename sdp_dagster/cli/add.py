@@ -98,7 +98,7 @@ def add(
 
 def as_json(outcome: "AddOutcome") -> dict[str, object]:
     from sdp_dagster.cli.output import diagnostics_json
-    from sdp_dagster.onboarding.diagnostics import shown_file
+    from sdp_dagster.project.diagnostics import shown_file
 
     return {
         "success": outcome.success,
@@ -115,7 +115,7 @@ def as_json(outcome: "AddOutcome") -> dict[str, object]:
 
 def _print(outcome: "AddOutcome") -> None:
     from sdp_dagster.cli import output
-    from sdp_dagster.onboarding.diagnostics import shown_file
+    from sdp_dagster.project.diagnostics import shown_file
 
     out = output.console(stderr=not outcome.success)
     for file in () if outcome.written else outcome.files:

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from sdp_dagster.backends.databricks.rollout import Report, preview, roll_out
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.engine.errors import EngineError
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding import last_good
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project import last_good
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.spec.hashing import digest
 
 

@@ -20,7 +20,7 @@ from sdp_dagster.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from sdp_dagster.onboarding.project import Overrides
+    from sdp_dagster.project.project import Overrides
 
 export = typer.Typer(no_args_is_help=True, help="Write a project as files that run without sdp-dagster.")
 
@@ -72,8 +72,8 @@ def _sql(path: Path, overrides: "Overrides", out: Path | None, force: bool, as_j
     from sdp_dagster.cli import output
     from sdp_dagster.export.folder import ExportError, Folder
     from sdp_dagster.export.sql import SqlExport, export_sql
-    from sdp_dagster.onboarding.diagnostics import ProjectError
-    from sdp_dagster.onboarding.registry import read_project
+    from sdp_dagster.project.diagnostics import ProjectError
+    from sdp_dagster.project.registry import read_project
 
     registry, written, failure = read_project(path, overrides), SqlExport(), None
     diagnostics = [d for d in registry.diagnostics if d.severity != "info"]
@@ -109,7 +109,7 @@ def _bundle(path: Path, overrides: "Overrides", out: Path, force: bool, as_json:
     from sdp_dagster.export.bundle_earlier import read_earlier
     from sdp_dagster.export.bundle_targets import read_targets
     from sdp_dagster.export.folder import ExportError, Folder
-    from sdp_dagster.onboarding.diagnostics import Diagnostic, ProjectError
+    from sdp_dagster.project.diagnostics import Diagnostic, ProjectError
 
     folder, written, failure = Folder(out, "bundle"), Bundle(), None
     diagnostics: list[Diagnostic] = []

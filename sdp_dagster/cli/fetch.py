@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.engine.errors import EngineError
 
 

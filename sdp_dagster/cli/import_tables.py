@@ -8,10 +8,10 @@ from sdp_dagster.dataflowspec.destination import located
 from sdp_dagster.dataflowspec.importer import project_files
 from sdp_dagster.dataflowspec.job import Request, with_job
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
-from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError
-from sdp_dagster.onboarding.project import Overrides, Project
-from sdp_dagster.onboarding.registry import read_project
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.project import Overrides, Project
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.storage import AnyPath
 

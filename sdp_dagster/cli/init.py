@@ -18,7 +18,7 @@ def init(
     """Write a new project that runs at once."""
     from sdp_dagster.authoring.init import DEFAULT_CATALOG, InitError, check_vacant, create_project, default_schema
     from sdp_dagster.cli import output
-    from sdp_dagster.onboarding.views import View
+    from sdp_dagster.project.documents.file_systems import View
 
     catalog = None if catalog is None else _checked(catalog, "--catalog")
     schema = None if schema is None else _checked(schema, "--schema")

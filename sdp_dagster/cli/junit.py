@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sdp_dagster.onboarding.diagnostics import shown_file
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.diagnostics import shown_file
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.result import TableResult
 from sdp_runtime.spec import Location
 

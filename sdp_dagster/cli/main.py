@@ -31,7 +31,7 @@ from sdp_dagster.cli.options import (
     project_option,
 )
 from sdp_dagster.cli.schema import schema
-from sdp_dagster.onboarding.collector import collect_rarely
+from sdp_dagster.project.garbage_collection import collect_rarely
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -227,7 +227,7 @@ def import_tables(
     from sdp_dagster.cli.import_tables import run
     from sdp_dagster.dataflowspec.destination import Choices
     from sdp_dagster.dataflowspec.job import Request
-    from sdp_dagster.onboarding.paths import anchored
+    from sdp_dagster.project.settings.paths import anchored
 
     given = {name: text for name, text in (("bronze", bronze), ("silver", silver)) if text}
     folders = {name: anchored(text, Path.cwd()) for name, text in given.items() if "/" in text}

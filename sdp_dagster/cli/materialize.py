@@ -6,8 +6,8 @@ import typer
 
 from sdp_dagster.cli import output
 from sdp_dagster.cli.junit import write_report
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.result import TableResult
 

@@ -6,8 +6,8 @@ from sdp_dagster.dataflowspec.destination import destination
 from sdp_dagster.dataflowspec.job import Request, with_job
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.review import review
-from sdp_dagster.onboarding.diagnostics import Diagnostic
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.diagnostics import Diagnostic
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.engine.errors import EngineError
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from sdp_dagster.onboarding.project import Overrides
+    from sdp_dagster.project.project import Overrides
 
 
 class Backend(Enum):
@@ -66,7 +66,7 @@ def pairs_of(values: list[str] | None, flag: str) -> dict[str, str]:
 def overrides_of(
     target: Target, env: Env, var: Variables, maps: Maps, backend: BackendOption, mode: ModeOption, warehouse: Warehouse
 ) -> "Overrides":
-    from sdp_dagster.onboarding.project import Overrides
+    from sdp_dagster.project.project import Overrides
 
     variables, paths = pairs_of(var, "--var"), pairs_of(maps, "--map")
     return Overrides(

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sdp_dagster.onboarding.diagnostics import Diagnostic, shown, shown_file
+from sdp_dagster.project.diagnostics import Diagnostic, shown, shown_file
 
 _COLOURS = {"error": "bold red", "warning": "yellow", "info": "cyan"}
 _LONG = 500

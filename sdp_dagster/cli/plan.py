@@ -13,8 +13,8 @@ from sdp_dagster.changes.earlier import BrokenVersion, UnknownVersion, earlier_v
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import TableChange, Version, plan
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.engine.errors import EngineError
 
 _COLOURS = {"full_refresh": "bold red", "removed": "yellow", "moved": "yellow", "added": "green", "forward": "cyan"}

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.result import NOT_VALIDATED, TableResult
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "failed": "bold red", "skipped": "yellow"}

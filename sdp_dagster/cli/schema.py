@@ -26,7 +26,7 @@ def schema(
     from sdp_dagster.authoring.schema import KINDS, json_schema, read_vocabulary, renew, schema_files
     from sdp_dagster.authoring.schema_flows import Vocabulary
     from sdp_dagster.cli import output
-    from sdp_dagster.onboarding.diagnostics import Diagnostic, ProjectError, shown_file
+    from sdp_dagster.project.diagnostics import Diagnostic, ProjectError, shown_file
 
     kinds = [kind.value] if kind else KINDS
     folder, vocabulary = Path(), Vocabulary()

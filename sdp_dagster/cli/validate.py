@@ -2,9 +2,9 @@ from collections import Counter
 from pathlib import Path
 
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding.lineage import source_name
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.lineage.tables import source_name
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import Registry, read_project
 
 
 def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: bool) -> int:

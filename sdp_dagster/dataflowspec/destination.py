@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sdp_dagster.dataflowspec.layout import DataflowSpecError, present
-from sdp_dagster.onboarding.block import NAME
-from sdp_dagster.onboarding.diagnostics import quoted, shown
 from sdp_dagster.onboarding.fields import LAYERS
-from sdp_dagster.onboarding.placeholders import fill
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.diagnostics import quoted, shown
+from sdp_dagster.project.documents.block import NAME
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.settings.placeholders import fill
 from sdp_runtime.spec import Location
 
 _LOCAL_SCHEMA = "sdp_meta"

@@ -5,7 +5,7 @@ from typing import Any
 from sdp_dagster.dataflowspec.extras import Extras
 from sdp_dagster.dataflowspec.layout import EXTRAS, as_json, conjunction, present
 from sdp_dagster.onboarding.fields import EVENTHUB_KEYS, SERVER_SECRET_KEYS, STORE_SECRET_KEYS
-from sdp_dagster.onboarding.paths import is_remote
+from sdp_dagster.project.settings.paths import is_remote
 from sdp_runtime.spec import Endpoint, FileMetadata, Sink, Source, StoragePath
 from sdp_runtime.spec.kafka import FORMATS as KAFKA_FORMATS
 from sdp_runtime.spec.kafka import SERVERS

@@ -12,7 +12,7 @@ from sdp_dagster.dataflowspec.extras import Extras
 from sdp_dagster.dataflowspec.files import Files
 from sdp_dagster.dataflowspec.layout import EXTRAS, DataflowSpecError, Row, present
 from sdp_dagster.dataflowspec.rules import with_moving_rules
-from sdp_dagster.onboarding.ddl import DdlError, parse_schema
+from sdp_dagster.project.expressions.ddl import DdlError, parse_schema
 from sdp_runtime.spec.codec import decode
 from sdp_runtime.spec.secrets import written_credentials
 

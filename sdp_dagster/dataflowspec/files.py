@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
-from sdp_dagster.onboarding.names import dagster_name
-from sdp_dagster.onboarding.placeholders import PLACEHOLDER
+from sdp_dagster.project.names import dagster_name
+from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

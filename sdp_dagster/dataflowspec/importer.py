@@ -12,7 +12,7 @@ from sdp_dagster.dataflowspec.layout import COLUMNS, DataflowSpecError, Row, pre
 from sdp_dagster.dataflowspec.project_settings import carried_settings
 from sdp_dagster.dataflowspec.versions import current_rows
 from sdp_dagster.onboarding.fields import LAYERS
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.project import Project
 
 
 def project_files(stored: Mapping[str, list[Row]], origin: Project, place: Destination, notes: list[str]) -> Files:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from sdp_dagster.dataflowspec.destination import Choices, filled
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
-from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
-from sdp_dagster.onboarding.document import Node, read_document
 from sdp_dagster.onboarding.fields import LAYERS
-from sdp_dagster.onboarding.paths import is_remote
-from sdp_dagster.onboarding.project import Overrides, Project
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
+from sdp_dagster.project.documents.document import Node, read_document
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.project import Overrides, Project
+from sdp_dagster.project.settings.paths import is_remote
 
 _FILE = "onboarding_file_path"
 _LAYERS = {"bronze": "bronze", "silver": "silver", "bronze_silver": None}

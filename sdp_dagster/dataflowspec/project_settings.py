@@ -8,11 +8,11 @@ from typing import Any
 from sdp_dagster.dataflowspec.destination import Destination, filled
 from sdp_dagster.dataflowspec.files import Files
 from sdp_dagster.dataflowspec.layout import present
-from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError
-from sdp_dagster.onboarding.document import read_document
-from sdp_dagster.onboarding.paths import anchored
-from sdp_dagster.onboarding.project import Project
-from sdp_dagster.onboarding.text import read_text
+from sdp_dagster.project.diagnostics import Diagnostics, ProjectError
+from sdp_dagster.project.documents.document import read_document
+from sdp_dagster.project.documents.text import read_text
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.settings.paths import anchored
 
 
 def carried_settings(origin: Project, place: Destination, groups: Collection[str], files: Files) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator
 
 from sdp_dagster.dataflowspec.endpoints import has_both_stores, named_secrets
 from sdp_dagster.dataflowspec.rows import settings_used
-from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, quoted
 from sdp_dagster.onboarding.fields import STORE_SECRET_KEYS
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, quoted
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Endpoint, Flow, Sink, Table
 from sdp_runtime.spec.kafka import FORMATS as KAFKA_FORMATS
 from sdp_runtime.spec.kafka import SERVERS

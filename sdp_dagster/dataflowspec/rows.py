@@ -7,7 +7,7 @@ from sdp_dagster.dataflowspec.endpoints import Endpoints
 from sdp_dagster.dataflowspec.extras import Extras
 from sdp_dagster.dataflowspec.layout import AUDIT, COLUMNS, EXTRAS, Row, as_json, name_parts, present
 from sdp_dagster.dataflowspec.rules import stored_rules
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Cdc, Flow, Session, Table
 from sdp_runtime.spec.codec import encode
 

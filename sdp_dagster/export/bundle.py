@@ -13,10 +13,10 @@ from sdp_dagster.export.bundle_earlier import FILE_NAME, MARK, Earlier
 from sdp_dagster.export.bundle_jobs import jobs
 from sdp_dagster.export.bundle_text import Substituted, escaped, key_of, pipeline_key
 from sdp_dagster.export.folder import ExportError
-from sdp_dagster.onboarding.diagnostics import ProjectError
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.project import Project
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.diagnostics import ProjectError
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.registry import Registry
 
 # That of the models which the tests use. A CLI that lacks `cascade_on_destroy` would only warn, and drop tables.
 _CLI_VERSION = ">= 1.22.1"

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from sdp_dagster.onboarding.diagnostics import Diagnostic, quoted
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.paths import is_on_databricks
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.diagnostics import Diagnostic, quoted
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Location
 from sdp_runtime.spec.secrets import without_url_credentials, written_credentials

@@ -9,9 +9,9 @@ from typing import Any, get_args
 
 from sdp_dagster.export.bundle_text import Substituted, key_of
 from sdp_dagster.export.schedule import NoQuartzForm, quartz
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.names import group_name
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.names import group_name
+from sdp_dagster.project.project import Project
 from sdp_runtime.spec import Layer
 
 MAX_TASKS = 1000

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from sdp_dagster.export.folder import ExportError
-from sdp_dagster.onboarding.diagnostics import ProjectError
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.diagnostics import ProjectError
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import Registry, read_project
 
 
 def read_targets(path: Path, overrides: Overrides) -> list[Registry]:

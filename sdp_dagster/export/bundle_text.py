@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.names import dagster_name
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.names import dagster_name
 from sdp_runtime.spec.hashing import digest
 
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from sdp_dagster.export import sql_text as text
 from sdp_dagster.export.sql_queries import Queries, shown_path
 from sdp_dagster.export.sql_tables import Statements, twins, typed_columns
-from sdp_dagster.onboarding import lineage
-from sdp_dagster.onboarding.column_types import MORE, Known
-from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError, quoted
-from sdp_dagster.onboarding.names import group_name
-from sdp_dagster.onboarding.paths import is_on_databricks
-from sdp_dagster.onboarding.pipeline_settings import ANSI, TIMEZONE
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.diagnostics import Diagnostics, ProjectError, quoted
+from sdp_dagster.project.lineage import tables as lineage
+from sdp_dagster.project.lineage.columns import MORE, Known
+from sdp_dagster.project.names import group_name
+from sdp_dagster.project.registry import Registry
+from sdp_dagster.project.settings.paths import is_on_databricks
+from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Table
 from sdp_runtime.spec.files import widens_types

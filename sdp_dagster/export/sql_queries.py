@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from sdp_dagster.export import sql_text as text
-from sdp_dagster.onboarding import sql
-from sdp_dagster.onboarding.option_names import AUTO_LOADER_OPTIONS
-from sdp_dagster.onboarding.paths import is_on_databricks
-from sdp_dagster.onboarding.sqlfiles.cursor import tokenize
+from sdp_dagster.onboarding.sources.option_names import AUTO_LOADER_OPTIONS
+from sdp_dagster.project.expressions import sql
+from sdp_dagster.project.settings.paths import is_on_databricks
+from sdp_dagster.sql.cursor import tokenize
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Flow, Source, StoragePath, kafka
 from sdp_runtime.spec.files import FIXED_COLUMNS, rescue_column

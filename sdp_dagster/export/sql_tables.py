@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from sdp_dagster.export import sql_text as text
 from sdp_dagster.export.sql_queries import Queries, Select
-from sdp_dagster.onboarding import lineage, sql
-from sdp_dagster.onboarding.column_types import MORE, Known
+from sdp_dagster.project.expressions import sql
+from sdp_dagster.project.lineage import tables as lineage
+from sdp_dagster.project.lineage.columns import MORE, Known
 from sdp_runtime.lakeflow.dataset import Dataset, rule_name
 from sdp_runtime.spec import Cdc, Expectation, Flow, Table
 from sdp_runtime.spec.files import WIDENING_PROPERTY

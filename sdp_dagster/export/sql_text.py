@@ -8,9 +8,9 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.onboarding.dialect import BUILDER_ERRORS, Parsing, for_parsing
-from sdp_dagster.onboarding.sql import BARE_FUNCTIONS, is_unit
-from sdp_dagster.onboarding.sqlfiles.cursor import STRINGS, tokenize
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
+from sdp_dagster.project.expressions.sql import BARE_FUNCTIONS, is_unit
+from sdp_dagster.sql.cursor import STRINGS, tokenize
 from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec.secrets import REFERENCE
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from sdp_dagster.onboarding.block import Block
-from sdp_dagster.onboarding.diagnostics import Severity, misspelling_of, quoted
+from sdp_dagster.project.diagnostics import Severity, misspelling_of, quoted
+from sdp_dagster.project.documents.block import Block
 from sdp_runtime.spec.model import SOURCE_FORMATS
 
 LAYERS = ("bronze", "silver")

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from sdp_dagster.onboarding import fields
-from sdp_dagster.onboarding.block import Block
-from sdp_dagster.onboarding.diagnostics import quoted, shown
-from sdp_dagster.onboarding.sources import read_source
+from sdp_dagster.onboarding.sources.reading import read_source
+from sdp_dagster.project.diagnostics import quoted, shown
+from sdp_dagster.project.documents.block import Block
 from sdp_runtime.spec import Cdc, Flow, kafka
 
 

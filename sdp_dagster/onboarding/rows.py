@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field, replace
 
 from sdp_dagster.onboarding import fields
-from sdp_dagster.onboarding.block import Block
 from sdp_dagster.onboarding.flows import read_flows
-from sdp_dagster.onboarding.options import reader_options, snapshot_options, table_properties
 from sdp_dagster.onboarding.row_filters import read_row_filter
 from sdp_dagster.onboarding.rules import read_rules
 from sdp_dagster.onboarding.sinks import read_sinks
-from sdp_dagster.onboarding.sources import read_source, source_table
+from sdp_dagster.onboarding.sources.options import reader_options, snapshot_options, table_properties
+from sdp_dagster.onboarding.sources.reading import read_source, source_table
 from sdp_dagster.onboarding.transformations import Transformations
+from sdp_dagster.project.documents.block import Block
 from sdp_runtime.spec import Flow, Hook, Layer, Location, Session, Source, Table
 
 # A silver-only row repeats these to say what it reads.

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sdp_dagster.onboarding import sql
-from sdp_dagster.onboarding.block import Block
-from sdp_dagster.onboarding.diagnostics import Diagnostics, Severity, quoted, shown
-from sdp_dagster.onboarding.document import read_document
 from sdp_dagster.onboarding.fields import Fields, check_keys
-from sdp_dagster.onboarding.limits import spend
-from sdp_dagster.onboarding.names import dagster_name
+from sdp_dagster.project.diagnostics import Diagnostics, Severity, quoted, shown
+from sdp_dagster.project.documents.block import Block
+from sdp_dagster.project.documents.document import read_document
+from sdp_dagster.project.expressions import sql
+from sdp_dagster.project.limits import spend
+from sdp_dagster.project.names import dagster_name
 from sdp_runtime.spec import Expectation
 from sdp_runtime.spec.model import Action
 

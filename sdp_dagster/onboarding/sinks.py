@@ -3,10 +3,11 @@
 import re
 from dataclasses import replace
 
-from sdp_dagster.onboarding import fields, kafka
-from sdp_dagster.onboarding.block import NAME, Block
-from sdp_dagster.onboarding.diagnostics import misspelling_of, quoted, shown
-from sdp_dagster.onboarding.options import refuse_references
+from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.sources import kafka
+from sdp_dagster.onboarding.sources.options import refuse_references
+from sdp_dagster.project.diagnostics import misspelling_of, quoted, shown
+from sdp_dagster.project.documents.block import NAME, Block
 from sdp_runtime.spec import Sink
 
 _DELTA_OPTIONS = ("path", "tableName", "mergeSchema")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdp_dagster.onboarding import fields
-from sdp_dagster.onboarding.block import Block
-from sdp_dagster.onboarding.diagnostics import closest, quoted, shown
-from sdp_dagster.onboarding.document import Node, read_document
-from sdp_dagster.onboarding.limits import spend
+from sdp_dagster.project.diagnostics import closest, quoted, shown
+from sdp_dagster.project.documents.block import Block
+from sdp_dagster.project.documents.document import Node, read_document
+from sdp_dagster.project.limits import spend
 from sdp_runtime.spec import Location
 
 _FIELD = "silver_transformation_json_{env}"

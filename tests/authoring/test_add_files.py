@@ -12,8 +12,8 @@ import yaml
 
 from sdp_dagster.authoring.add import writing
 from sdp_dagster.authoring.adding import AddRequest, add_flows
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 
 ROW = {
     "data_flow_id": "007",

@@ -16,11 +16,12 @@ from sdp_dagster.authoring.schema_descriptions import FIELDS
 from sdp_dagster.authoring.schema_flows import Vocabulary
 from sdp_dagster.authoring.schema_settings import settings_schema
 from sdp_dagster.cli.main import app
-from sdp_dagster.onboarding import fields, settings
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
-from sdp_dagster.onboarding.setting_types import Model
-from sdp_dagster.onboarding.sources import _SNAPSHOT_FORMATS
+from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.sources.reading import _SNAPSHOT_FORMATS
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
+from sdp_dagster.project.settings import models as settings
+from sdp_dagster.project.settings.base import Model
 from tests.dataflowspec.projects import every_feature
 from tests.lakeflow.test_every_field import CASES, SIDE_FILES
 from tests.onboarding import test_files, test_project, test_rows, test_streams_and_hooks

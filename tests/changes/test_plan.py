@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from sdp_dagster.changes.plan import Version, plan
-from sdp_dagster.onboarding.sql import canonical
+from sdp_dagster.project.expressions.sql import canonical
 from tests.sandbox import files
 
 DDL = "id INT COMMENT 'Key', at LONG, v DECIMAL(8), s STRUCT<a: INT>"

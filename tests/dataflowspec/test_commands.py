@@ -10,8 +10,8 @@ from sdp_dagster import build_definitions
 from sdp_dagster.cli.main import app
 from sdp_dagster.dataflowspec.destination import Choices, SpecTable, destination
 from sdp_dagster.dataflowspec.job import Request, with_job
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 from tests.standin.sql_warehouse import WAREHOUSE_ID, SqlWarehouse
 
 

@@ -7,7 +7,7 @@ from pyspark.sql.types import StructType
 
 from sdp_dagster.assets.dataflowspec import dataflowspec_assets
 from sdp_dagster.dataflowspec import schemas
-from sdp_dagster.onboarding.ddl import parse_schema
+from sdp_dagster.project.expressions.ddl import parse_schema
 from tests.dataflowspec.projects import AWKWARD, DDL, every_feature
 from tests.dataflowspec.test_commands import run
 from tests.standin.sql_warehouse import WAREHOUSE_ID, SqlWarehouse

@@ -10,8 +10,8 @@ import pytest
 from sdp_dagster.assets.launch import Launch
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.backend import SparkBackend
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.engine.delta import DeltaTable
 from sdp_runtime.engine.files.log import FileLog
 from sdp_runtime.engine.output import Output

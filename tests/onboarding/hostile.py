@@ -4,10 +4,11 @@ import copy
 
 from hypothesis import strategies as st
 
-from sdp_dagster.onboarding import fields, options
-from sdp_dagster.onboarding.dialect import DIALECT
-from sdp_dagster.onboarding.pipeline_settings import Cluster, PipelineSettings
-from sdp_dagster.onboarding.settings import Freshness, Group, ProjectHooks, Settings, Target, Tolerance
+from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.sources import options
+from sdp_dagster.project.expressions.dialect import DIALECT
+from sdp_dagster.project.settings.models import Freshness, Group, ProjectHooks, Settings, Target, Tolerance
+from sdp_dagster.project.settings.pipelines import Cluster, PipelineSettings
 
 _MARKS = [*"'\"`\\/.,;:*?[]{}()<>$%#&!|~@=- \t\n\0", "..", "../", "--", "/*", "*/", "${", "\ud800", "\ue000", "\u2028"]
 _ODD = [

@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
 
 MIB = 1 << 20
 FULL = 64 * MIB - 100

@@ -46,8 +46,8 @@ SAME = {
 
 
 def load(project, name, content):
-    from sdp_dagster.onboarding.project import Overrides
-    from sdp_dagster.onboarding.registry import read_project
+    from sdp_dagster.project.project import Overrides
+    from sdp_dagster.project.registry import read_project
 
     return read_project(project.write(name, content), Overrides())
 

@@ -17,12 +17,19 @@ from sqlglot.tokenizer_core import TokenType
 
 from sdp_dagster import build_definitions
 from sdp_dagster.changes.plan import Version, plan
-from sdp_dagster.onboarding import sql
-from sdp_dagster.onboarding.ddl import DdlError, canonical_type, comments, parse_hints, parse_schema, struct_fields
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import read_project
-from sdp_dagster.onboarding.sqlfiles.cursor import Cursor, Text
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.expressions import sql
+from sdp_dagster.project.expressions.ddl import (
+    DdlError,
+    canonical_type,
+    comments,
+    parse_hints,
+    parse_schema,
+    struct_fields,
+)
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import read_project
+from sdp_dagster.sql.cursor import Cursor, Text
 from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.codec import decode, encode

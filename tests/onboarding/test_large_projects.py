@@ -14,7 +14,7 @@ from benchmarks.offline_project import write_project
 from sdp_dagster import ProjectError, build_definitions
 from sdp_dagster.assets import event_log
 from sdp_dagster.cli import output
-from sdp_dagster.onboarding import patterns
+from sdp_dagster.project.documents import patterns
 from tests.sandbox import ROOT
 
 

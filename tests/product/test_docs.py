@@ -3,8 +3,10 @@
 import re
 from typing import get_args
 
-from sdp_dagster.onboarding import fields, pipeline_settings, settings
-from sdp_dagster.onboarding.diagnostics import Code
+from sdp_dagster.onboarding import fields
+from sdp_dagster.project.diagnostics import Code
+from sdp_dagster.project.settings import models as settings
+from sdp_dagster.project.settings import pipelines as pipeline_settings
 from tests.sandbox import ROOT
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from sdp_dagster import build_definitions
 from sdp_dagster.changes.plan import Version, plan
-from sdp_dagster.onboarding.lineage import shown_query
+from sdp_dagster.project.lineage.tables import shown_query
 from sdp_runtime.spec import code_version
 
 MV, ST = "CREATE MATERIALIZED VIEW v", "CREATE STREAMING TABLE v"

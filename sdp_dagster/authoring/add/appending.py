@@ -12,10 +12,10 @@ import yaml
 from sdp_dagster.authoring.add.request import AddError
 from sdp_dagster.authoring.add.views import Overlay
 from sdp_dagster.dataflowspec.files import as_yaml
-from sdp_dagster.onboarding.diagnostics import Diagnostics, shown_file
-from sdp_dagster.onboarding.document import Node, read_document
-from sdp_dagster.onboarding.placeholders import PLACEHOLDER
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import Diagnostics, shown_file
+from sdp_dagster.project.documents.document import Node, read_document
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 
 Rows = Sequence[Mapping[str, object]]
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

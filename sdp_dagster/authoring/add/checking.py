@@ -8,9 +8,9 @@ from pathlib import Path
 from sdp_dagster.authoring.add.existing import Existing, unlisted
 from sdp_dagster.authoring.add.rows import NewRow
 from sdp_dagster.authoring.add.views import Overlay
-from sdp_dagster.onboarding.diagnostics import Diagnostic
-from sdp_dagster.onboarding.project import Overrides
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.diagnostics import Diagnostic
+from sdp_dagster.project.project import Overrides
+from sdp_dagster.project.registry import Registry, read_project
 
 
 def check(

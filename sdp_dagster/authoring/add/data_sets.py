@@ -10,7 +10,7 @@ from pathlib import Path
 from sdp_dagster.authoring.add.candidates import Findings
 from sdp_dagster.authoring.add.samples import COMPRESSED
 from sdp_dagster.authoring.add.views import Confined
-from sdp_dagster.onboarding.diagnostics import shown_file
+from sdp_dagster.project.diagnostics import shown_file
 from sdp_runtime.engine.files.listing import DataFile, is_hidden
 
 _FORMATS = {

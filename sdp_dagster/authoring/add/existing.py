@@ -8,13 +8,13 @@ from typing import Any, cast
 
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.authoring.add.views import Confined, Overlay
-from sdp_dagster.onboarding.diagnostics import Diagnostic, Diagnostics, ProjectError, shown_file
-from sdp_dagster.onboarding.document import read_document
-from sdp_dagster.onboarding.paths import anchored
-from sdp_dagster.onboarding.placeholders import fill
-from sdp_dagster.onboarding.project import Overrides, Project
-from sdp_dagster.onboarding.registry import read_project
-from sdp_dagster.onboarding.views import View
+from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, shown_file
+from sdp_dagster.project.documents.document import read_document
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.project import Overrides, Project
+from sdp_dagster.project.registry import read_project
+from sdp_dagster.project.settings.paths import anchored
+from sdp_dagster.project.settings.placeholders import fill
 from sdp_runtime.spec import Source, Table
 
 _SUFFIXES = (".yml", ".yaml", ".json")

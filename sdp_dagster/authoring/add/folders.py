@@ -16,8 +16,8 @@ from sdp_dagster.authoring.add.places import Places, path_stem
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.authoring.add.samples import Unusable
 from sdp_dagster.authoring.add.side_files import SideFiles
-from sdp_dagster.onboarding.diagnostics import shown_file
-from sdp_dagster.onboarding.paths import is_on_databricks
+from sdp_dagster.project.diagnostics import shown_file
+from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_runtime.engine.context import some
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.files.listing import DataFile, chosen_files

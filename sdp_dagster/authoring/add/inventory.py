@@ -14,9 +14,9 @@ from sdp_dagster.authoring.add.places import path_stem
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.authoring.add.samples import Unusable, decoded
 from sdp_dagster.authoring.add.topics import event_hub, topic
-from sdp_dagster.onboarding.diagnostics import Diagnostics, ProjectError, closest, quoted, shown_file
-from sdp_dagster.onboarding.limits import MAX_BYTES
-from sdp_dagster.onboarding.paths import anchored
+from sdp_dagster.project.diagnostics import Diagnostics, ProjectError, closest, quoted, shown_file
+from sdp_dagster.project.limits import MAX_BYTES
+from sdp_dagster.project.settings.paths import anchored
 from sdp_runtime.spec import Location
 
 # Each column, with its other names.

@@ -10,7 +10,7 @@ from sdp_dagster.authoring.add.csv_layout import csv_layout
 from sdp_dagster.authoring.add.json_layout import json_layout
 from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.samples import OTHER_CODECS, Layout, Unusable, heads
-from sdp_dagster.onboarding.ddl import DdlError, parse_schema
+from sdp_dagster.project.expressions.ddl import DdlError, parse_schema
 from sdp_runtime.engine.files import partitions
 from sdp_runtime.engine.files.listing import DataFile
 from sdp_runtime.spec.files import FIXED_COLUMNS

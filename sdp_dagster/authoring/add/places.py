@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sdp_dagster.authoring.add.existing import Existing
-from sdp_dagster.onboarding.paths import anchored, is_on_databricks, is_remote
+from sdp_dagster.project.settings.paths import anchored, is_on_databricks, is_remote
 
 
 class Places:

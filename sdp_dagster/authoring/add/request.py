@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from sdp_dagster.onboarding.diagnostics import Diagnostic, quoted
-from sdp_dagster.onboarding.option_names import FILE_FORMATS
-from sdp_dagster.onboarding.project import Overrides
+from sdp_dagster.onboarding.sources.option_names import FILE_FORMATS
+from sdp_dagster.project.diagnostics import Diagnostic, quoted
+from sdp_dagster.project.project import Overrides
 
 FORMATS = (*FILE_FORMATS, "delta", "kafka")
 _ORIGINS = ("source", "from_folder", "from_catalog", "from_topics", "from_inventory")

@@ -10,8 +10,8 @@ from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.overlaps import Named, Reach, files_of, reach_of, topics_of
 from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.side_files import SideFiles
-from sdp_dagster.onboarding.names import dagster_name
-from sdp_dagster.onboarding.placeholders import PLACEHOLDER
+from sdp_dagster.project.names import dagster_name
+from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 
 _FIRST_ID = 100
 _NUMBER = re.compile(r"[0-9]{1,30}")

@@ -12,9 +12,9 @@ from sdp_dagster.authoring.add.rows import NewRow, slug
 from sdp_dagster.authoring.add.side_files import SideFiles
 from sdp_dagster.authoring.add.views import Overlay
 from sdp_dagster.dataflowspec.files import as_yaml
-from sdp_dagster.onboarding.column_types import MORE
-from sdp_dagster.onboarding.convention_checks import column_rank
-from sdp_dagster.onboarding.registry import Registry, read_project
+from sdp_dagster.project.checks.conventions import column_rank
+from sdp_dagster.project.lineage.columns import MORE
+from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec.files import rescue_column
 from sdp_runtime.spec.model import AUDIT_NAMES

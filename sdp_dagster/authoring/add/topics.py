@@ -6,8 +6,8 @@ from sdp_dagster.authoring.add.candidates import Candidate
 from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.overlaps import brokers_of
 from sdp_dagster.authoring.add.request import AddError
-from sdp_dagster.onboarding.diagnostics import quoted, shown_file
-from sdp_dagster.onboarding.placeholders import fill
+from sdp_dagster.project.diagnostics import quoted, shown_file
+from sdp_dagster.project.settings.placeholders import fill
 from sdp_runtime.spec.kafka import SERVERS
 from sdp_runtime.spec.secrets import written_credentials
 

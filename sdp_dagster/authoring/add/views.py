@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sdp_dagster.authoring.add.request import AddError
-from sdp_dagster.onboarding.views import Kind, View
+from sdp_dagster.project.documents.file_systems import Kind, View
 
 
 class Confined(View):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sdp_dagster.authoring.add.request import AddError
-from sdp_dagster.onboarding.diagnostics import shown_file
+from sdp_dagster.project.diagnostics import shown_file
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from itertools import islice
 from sdp_dagster.backends.databricks.directory import Remote
 from sdp_dagster.backends.databricks.events import UpdateLog, plain
 from sdp_dagster.backends.databricks.workspace import Workspace
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.pipeline_settings import ANSI, TIMEZONE
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE
 from sdp_runtime.engine.errors import EngineError
 
 _UPDATES_SEARCHED = 25

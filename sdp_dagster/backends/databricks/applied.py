@@ -7,7 +7,7 @@ from itertools import islice
 from sdp_dagster.backends.databricks.directory import Directory, Remote
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_dagster.changes.plan import Version
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.lakeflow.deployment import version
 from sdp_runtime.spec import Mode

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from sdp_dagster.backends.databricks.workspace import Workspace
-from sdp_dagster.onboarding.paths import fetchable
+from sdp_dagster.project.settings.paths import fetchable
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.files.listing import DataFile, chosen_files, is_hidden
 from sdp_runtime.spec import Flow, Table

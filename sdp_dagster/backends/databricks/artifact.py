@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import sdp_runtime
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.project import Project
 from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
 
 ENTRY_NAME = "sdp_pipeline.py"

@@ -23,8 +23,8 @@ from sdp_dagster.backends.databricks.refresh import refresh, request_for
 from sdp_dagster.backends.databricks.updates import UpdateChain
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_dagster.changes.plan import Version
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.result import NOT_VALIDATED, RuleCount, TableResult

@@ -10,7 +10,7 @@ from databricks.sdk.credentials_provider import credentials_strategy
 
 from sdp_dagster.backends.databricks.errors import WorkspaceError
 from sdp_dagster.backends.databricks.workspace import Workspace, explained
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.project import Project
 
 
 def connect(project: Project, resource: DatabricksClientResource | None) -> Workspace:

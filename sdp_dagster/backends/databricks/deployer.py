@@ -14,9 +14,9 @@ from sdp_dagster.backends.databricks.pipeline_spec import Spec
 from sdp_dagster.backends.databricks.revision import Revision, first_deployment, revise, without
 from sdp_dagster.backends.databricks.workspace import Workspace
 from sdp_dagster.changes.guard import Guard
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.pipeline_settings import DROP_INACTIVE
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.registry import Registry
+from sdp_dagster.project.settings.pipelines import DROP_INACTIVE
 from sdp_runtime.engine.errors import FULL_REFRESH, EngineError
 from sdp_runtime.lakeflow.deployment import Deployment
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sdp_dagster.backends.databricks.errors import Denied, Missing, WorkspaceError
 from sdp_dagster.backends.databricks.pipeline_spec import Spec, deployed_folder
 from sdp_dagster.backends.databricks.workspace import Workspace
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
 
 

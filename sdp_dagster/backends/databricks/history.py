@@ -8,7 +8,7 @@ from sdp_dagster.backends.databricks.directory import Directory
 from sdp_dagster.backends.databricks.events import TERMINAL, Json, UpdateLog
 from sdp_dagster.backends.databricks.results import Place, Results
 from sdp_dagster.backends.databricks.workspace import Workspace
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_runtime.result import RuleCount
 
 # Each costs a listing of its events. Older counts come from Dagster's own records.

@@ -10,7 +10,7 @@ from sdp_dagster.backends.databricks.events import TERMINAL, Json, UpdateLog
 from sdp_dagster.backends.databricks.history import History
 from sdp_dagster.backends.databricks.updates import is_successor
 from sdp_dagster.backends.databricks.workspace import Workspace
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_runtime.result import TableResult
 
 # Whether a Dagster run has recorded an update, or is still following it.

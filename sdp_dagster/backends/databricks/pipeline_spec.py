@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from sdp_dagster.backends.databricks.artifact import ENTRY_NAME
-from sdp_dagster.onboarding.lakeflow import MAPS, OUR_TAG, LakeflowPipeline
+from sdp_dagster.project.lakeflow_pipelines import MAPS, OUR_TAG, LakeflowPipeline
 from sdp_runtime.lakeflow.deployment import Deployment
 from sdp_runtime.spec.hashing import digest
 

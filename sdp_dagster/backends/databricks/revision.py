@@ -8,7 +8,7 @@ from importlib.metadata import version as installed_version
 from sdp_dagster.backends.databricks import artifact
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import as_deployed
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.lakeflow.deployment import FORMAT, Deployment, version
 from sdp_runtime.spec.hashing import digest

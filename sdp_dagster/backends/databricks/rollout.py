@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from sdp_dagster.backends.databricks import artifact, pipeline_spec
 from sdp_dagster.backends.databricks.revision import first_deployment
-from sdp_dagster.onboarding.lakeflow import LakeflowPipeline
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.errors import EngineError
 
 

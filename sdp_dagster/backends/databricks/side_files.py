@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdp_dagster.backends.databricks.connection import connect
 from sdp_dagster.backends.databricks.errors import Denied, Missing
-from sdp_dagster.onboarding.project import Project
+from sdp_dagster.project.project import Project
 
 
 def fetch(project: Project) -> Iterator[tuple[str, Path, str | None]]:

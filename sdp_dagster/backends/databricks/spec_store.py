@@ -9,7 +9,7 @@ from sdp_dagster.backends.databricks.errors import Throttled, Unanswered, Worksp
 from sdp_dagster.backends.databricks.redaction import redacted
 from sdp_dagster.backends.databricks.workspace import Json, Workspace
 from sdp_dagster.dataflowspec.destination import SpecTable
-from sdp_dagster.onboarding.settings import Target
+from sdp_dagster.project.settings.models import Target
 from sdp_runtime.flows.quoting import nested
 
 _NO_SCHEMA = "[SCHEMA_NOT_FOUND]"

@@ -2,7 +2,7 @@
 
 from sdp_dagster.backends.spark.stores import Stores
 from sdp_dagster.changes.plan import Version
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.state import stored_outputs
 
 

@@ -16,7 +16,7 @@ from sdp_dagster.backends.spark.sizing import settings_for
 from sdp_dagster.backends.spark.stores import Stores
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import Version
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.context import Context, Report
 from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.engine.files.log import FileLog

@@ -11,8 +11,8 @@ from sqlglot.errors import SqlglotError
 from sdp_dagster.backends.spark.jars import connectors_for
 from sdp_dagster.backends.spark.session import spark_session
 from sdp_dagster.backends.spark.stores import Stores
-from sdp_dagster.onboarding.diagnostics import closest
-from sdp_dagster.onboarding.sql import cause
+from sdp_dagster.project.diagnostics import closest
+from sdp_dagster.project.expressions.sql import cause
 from sdp_runtime.engine.context import configured_session
 from sdp_runtime.engine.delta_log import last_commit
 from sdp_runtime.engine.errors import EngineError

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sdp_dagster.backends.spark.cluster import is_cluster
-from sdp_dagster.onboarding.paths import is_remote
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.registry import Registry
+from sdp_dagster.project.settings.paths import is_remote
 
 _SMALL_BYTES = 32 << 20
 _SMALL_FILES = 5000

@@ -18,8 +18,8 @@ from sdp_dagster.backends.spark.session import spark_session
 from sdp_dagster.backends.spark.sizing import QUICK_START, settings_for
 from sdp_dagster.backends.spark.stores import Stores
 from sdp_dagster.dataflowspec.destination import SpecTable
-from sdp_dagster.onboarding.project import Project
-from sdp_dagster.onboarding.registry import Registry
+from sdp_dagster.project.project import Project
+from sdp_dagster.project.registry import Registry
 from sdp_runtime.engine.cancellation import Cancellation
 from sdp_runtime.engine.context import configured_session
 from sdp_runtime.engine.delta_log import last_commit

@@ -1,1 +1,0 @@
-"""Lakeflow SQL files to the same specs that onboarding files give."""

@@ -1,0 +1,150 @@
+"""Problems in a project, each with a place, a code and a fix."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from sdp_dagster.project.limits import current, spend
+from sdp_runtime.spec import Location
+
+Severity = Literal["error", "warning", "info"]
+Code = Literal[
+    "ambiguous-transformation",
+    "bad-ddl",
+    "bad-name",
+    "bad-sql",
+    "bad-value",
+    "conflicting-settings",
+    "convention",
+    "cycle",
+    "databricks-only",
+    "duplicate-id",
+    "duplicate-key",
+    "duplicate-name",
+    "duplicate-target",
+    "empty-file",
+    "encoding",
+    "fetched-copy",
+    "limit",
+    "live-syntax",
+    "local-path",
+    "missing-environment",
+    "missing-field",
+    "missing-file",
+    "name-collision",
+    "no-effect",
+    "no-transformation",
+    "not-supported",
+    "old-spelling",
+    "outside-source",
+    "placeholder",
+    "quarantine-form",
+    "quarantine-target",
+    "sdp-meta-differs",
+    "security-field",
+    "stream-from-cdc",
+    "syntax",
+    "unknown-column",
+    "unknown-field",
+    "unknown-group",
+    "unknown-table",
+    "unknown-target",
+]
+
+
+def shown(at: Location) -> str:
+    return f"{shown_file(at.file)}:{at.line}"
+
+
+def shown_file(file: str | Path) -> str:
+    path, here = Path(file), Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    severity: Severity
+    code: Code
+    at: Location
+    message: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{shown(self.at)}: {self.severity}[{self.code}]\n  {self.message}\n  {self.fix}"
+
+
+class ProjectError(Exception):
+    """The project has errors. `diagnostics` holds them, and its warnings."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__("\n".join(str(d) for d in self.diagnostics if d.severity == "error"))
+
+
+@dataclass
+class Diagnostics:
+    # Keyed, because rows that share a side file or a YAML anchor meet its problems again.
+    _found: dict[object, Diagnostic] = field(default_factory=dict)
+
+    def add(self, severity: Severity, code: Code, at: Location, message: str, fix: str) -> None:
+        message = _shortened(message)
+        key = message if severity == "info" else (code, at, message)
+        if key not in self._found:
+            spend("problems", 1, at)
+            self._found[key] = Diagnostic(severity, code, at, message, _shortened(fix))
+
+    def error(self, code: Code, at: Location, message: str, fix: str) -> None:
+        self.add("error", code, at, message, fix)
+
+    def warning(self, code: Code, at: Location, message: str, fix: str) -> None:
+        self.add("warning", code, at, message, fix)
+
+    def note(self, code: Code, at: Location, message: str, fix: str = "Nothing needs to change.") -> None:
+        """Reported once per project, at its first place."""
+        self.add("info", code, at, message, fix)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def in_order(self) -> tuple[Diagnostic, ...]:
+        return tuple(sorted(self._found.values(), key=lambda d: d.at))
+
+
+def closest(word: str, candidates: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """For a hint. Comparing is slow, so a reading that has given very many goes on without."""
+    budget = current()
+    if not budget.affords("hints", 0):
+        return None
+    names = list(candidates)
+    return _nearest(word, names, cutoff) if budget.affords("hints", _effort(word, names)) else None
+
+
+def misspelling_of(word: str, names: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """For a check, among a few fixed names. It always answers."""
+    done, key = current().done, (word, candidates := tuple(names), cutoff)
+    if key not in done:
+        spend("spelling", _effort(word, candidates))
+        done[key] = _nearest(word, candidates, cutoff)
+    found: str | None = done[key]
+    return found
+
+
+def _effort(word: str, names: Sequence[str]) -> int:
+    return min(max(len(word), 16), 200) ** 2 * len(names)
+
+
+def _nearest(word: str, names: Sequence[str], cutoff: float) -> str | None:
+    by_lower = {name[:200].lower(): name for name in names}
+    matches = difflib.get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    flat = " ".join(text[: limit * 100].split())
+    return f'"{flat[:limit]}..."' if len(flat) > limit else f'"{flat}"'
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 2000 else f"{text[:1000]} ... {text[-500:]}"

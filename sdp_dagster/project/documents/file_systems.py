@@ -1,0 +1,108 @@
+"""The files that a project is read from: the disk, a git commit, or a recording of an earlier reading."""
+
+import base64
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from sdp_dagster.project.documents import patterns
+from sdp_dagster.project.limits import MAX_BYTES, LimitError, counted
+
+Kind = Literal["file", "folder", "other", None]
+
+
+class View:
+    """The disk. Subclasses answer for the same paths from elsewhere."""
+
+    def kind(self, path: Path) -> Kind:
+        if os.path.isfile(path):
+            return "file"
+        return "folder" if os.path.isdir(path) else "other" if os.path.exists(path) else None
+
+    def read(self, path: Path) -> bytes | str:
+        """At most one byte more than the limit, or why the file cannot be read."""
+        try:
+            with path.open("rb") as file:
+                return file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
+        except OSError as error:
+            return error.strerror or str(error)
+
+    def glob(self, folder: Path, pattern: str) -> list[str]:
+        """Relative to the folder, unless the pattern is absolute."""
+        return patterns.matches(folder, pattern)
+
+
+class Unreadable(View):
+    """Has the files of another view, and nothing in them."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def kind(self, path: Path) -> Kind:
+        return self._view.kind(path)
+
+    def read(self, path: Path) -> bytes | str:
+        return "the project is past a limit"
+
+    def glob(self, folder: Path, pattern: str) -> list[str]:
+        return []
+
+
+class Recording(View):
+    """Gives the same answer each time, and so can tell later whether the files have changed."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._answers: dict[tuple[str, ...], Any] = {}
+
+    def kind(self, path: Path) -> Kind:
+        kind: Kind = self._ask("kind", path)
+        return kind
+
+    def read(self, path: Path) -> bytes | str:
+        content: bytes | str = self._ask("read", path)
+        return content
+
+    def glob(self, folder: Path, pattern: str) -> list[str]:
+        return list(self._ask("glob", folder, pattern))
+
+    @property
+    def stamp(self) -> str:
+        return hashlib.sha256(self.dumps().encode()).hexdigest()[:16]
+
+    def is_current(self) -> bool:
+        disk = View()
+        try:
+            with counted():
+                return all(_answer(disk, *question) == answer for question, answer in self._answers.items())
+        except LimitError:
+            return False
+
+    def dumps(self) -> str:
+        entries = [
+            [question, {"bytes": base64.b64encode(answer).decode()} if isinstance(answer, bytes) else answer]
+            for question, answer in sorted(self._answers.items())
+        ]
+        return json.dumps(entries)
+
+    @staticmethod
+    def loads(text: str) -> "Recording":
+        """What it was never asked comes from the disk."""
+        recording = Recording(View())
+        for question, answer in json.loads(text):
+            recording._answers[tuple(question)] = (
+                base64.b64decode(answer["bytes"]) if isinstance(answer, dict) else answer
+            )
+        return recording
+
+    def _ask(self, method: str, path: Path, *more: str) -> Any:
+        question = (method, str(path), *more)
+        if question not in self._answers:
+            self._answers[question] = getattr(self._view, method)(path, *more)
+        return self._answers[question]
+
+
+def _answer(view: View, method: str, path: str, *more: str) -> Any:
+    return getattr(view, method)(Path(path), *more)

@@ -1,0 +1,35 @@
+"""What reading any part of a project needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from sdp_dagster.project.diagnostics import Diagnostics
+from sdp_dagster.project.documents.hooks import Hooks
+from sdp_dagster.project.project import Project
+
+T = TypeVar("T")
+
+
+@dataclass
+class Scope:
+    project: Project
+    diagnostics: Diagnostics
+    # The suffixes that count as environments, and not as typing mistakes.
+    environments: set[str]
+    hooks: Hooks
+    _side_files: dict[tuple[str, Path], Any] = field(default_factory=dict)
+
+    def once(self, kind: str, path: Path, read: Callable[[], T | None]) -> T | None:
+        """Reads a side file for all the rows that name it. A missing one is reported to each."""
+        if (kind, path) not in self._side_files:
+            found = read()
+            if found is None and not self.is_readable(path):
+                return None
+            self._side_files[kind, path] = found
+        return cast(T | None, self._side_files[kind, path])
+
+    def is_readable(self, path: Path) -> bool:
+        view = self.project.view
+        return view.kind(path) == "file" and isinstance(view.read(path), bytes)

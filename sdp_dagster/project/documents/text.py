@@ -1,0 +1,62 @@
+"""Reads a file as text, however it was saved."""
+
+import codecs
+from pathlib import Path
+
+from sdp_dagster.project.diagnostics import Diagnostics, shown_file
+from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.limits import MAX_BYTES, MAX_TEXT, current, spend
+from sdp_runtime.spec import Location
+
+# UTF-32's mark starts like UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_text(
+    view: View, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, is_code: bool = False
+) -> str | None:
+    """DDL and Python take far more memory to parse than their size, so `is_code` lowers the limit."""
+    start = Location(str(path), 1)
+    kind = view.kind(path)
+    content = view.read(path) if kind == "file" else "it is not a file" if kind else "it does not exist"
+    if isinstance(content, str):
+        diagnostics.error(
+            "missing-file",
+            named_at or start,
+            f"Cannot read {shown_file(path)}: {content}.",
+            "Correct the path (a relative one starts at the file that names it), "
+            "or rewrite it with `paths` in sdp.yml or --map FROM=TO.",
+        )
+        return None
+    done = current().done
+    if ("read", path) not in done:
+        done["read", path] = True
+        spend("bytes", len(content), start)
+    if len(content) > (limit := MAX_TEXT if is_code else MAX_BYTES):
+        fix = "Shorten it." if is_code else "Split it into several files."
+        diagnostics.error("limit", start, f"The file is larger than {limit >> 20} MiB.", fix)
+        return None
+    try:
+        text = content.decode(_encoding(content))
+    except UnicodeDecodeError as error:
+        diagnostics.error(
+            "encoding",
+            Location(str(path), content.count(b"\n", 0, error.start) + 1),
+            f"The file is not valid {error.encoding.upper()}: it has the byte 0x{content[error.start]:02x}.",
+            "Save it as UTF-8.",
+        )
+        return None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(content: bytes) -> str:
+    for mark, name in _MARKS:
+        if content.startswith(mark):
+            return name
+    # These files start with an ASCII character, whose other byte in UTF-16 is zero.
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(content[:2].find(b"\0"), "utf-8")

@@ -1,0 +1,42 @@
+"""What the names in a file mean."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sdp_dagster.project.diagnostics import quoted
+from sdp_dagster.project.documents.block import NAME
+from sdp_dagster.sql.cursor import Refusal
+from sdp_runtime.spec import Location
+
+# A table of someone else's may have a name that ours may not.
+_OUTSIDE_NAME = re.compile(r"\w[\w-]{0,254}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """From sdp.yml, and from USE."""
+
+    catalog: str | None = None
+    schema: str | None = None
+    # The group's private tables, whose bare names hide any others.
+    private: Mapping[str, str] = field(default_factory=dict)
+
+    def full_name(self, parts: list[str], at: Location, is_read: bool = False) -> str:
+        """In lower case, as Unity Catalog keeps it."""
+        if len(parts) == 2 and parts[0].lower() == "live":
+            fix = f"Write {parts[1]}, or its full name."
+            raise Refusal("live-syntax", at, f"LIVE.{parts[1]} uses the LIVE schema, which Lakeflow has retired.", fix)
+        if len(parts) == 2 and "/" in parts[1]:
+            fix = "Name a table, or use read_files."
+            raise Refusal("not-supported", at, f"A query cannot read the path {quoted(parts[1])} as a table.", fix)
+        if len(parts) == 1 and parts[0].lower() in self.private:
+            return self.private[parts[0].lower()]
+        if len(parts) == 1 and not self.schema:
+            fix = "Write schema.table, or set `schema` in the file's entry of sdp.yml, or write USE SCHEMA above."
+            raise Refusal("missing-field", at, f"{quoted(parts[0])} has no schema.", fix)
+        full = [*filter(None, [self.catalog, self.schema][: max(0, 3 - len(parts))]), *parts]
+        if len(full) > 3 or not all(map((_OUTSIDE_NAME if is_read else NAME).fullmatch, full)):
+            fix = "Write catalog.schema.table in letters, digits and underscores, and start with no digit."
+            raise Refusal("bad-name", at, f"{quoted('.'.join(full))} is not a valid name.", fix)
+        return ".".join(full).lower()

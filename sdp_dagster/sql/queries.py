@@ -1,0 +1,309 @@
+"""A SELECT to a Query: its own text, cut where it reads tables, files and topics."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from sdp_dagster.project.documents.scope import Scope
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
+from sdp_dagster.project.expressions.sql import cause
+from sdp_dagster.project.limits import MAX_TEXT, spend
+from sdp_dagster.project.lineage.queries import common_table
+from sdp_dagster.sql import readers
+from sdp_dagster.sql.cursor import Cursor, Refusal
+from sdp_dagster.sql.joins import brackets_of, implied_aliases, loose_joins
+from sdp_dagster.sql.names import Defaults
+from sdp_dagster.sql.query_digest import version
+from sdp_dagster.sql.slips import refuse_slips
+from sdp_dagster.sql.streaming import check_stream
+from sdp_runtime.flows.quoting import identifier, identifiers
+from sdp_runtime.spec import FileMetadata, Location, Query, Source
+from sdp_runtime.spec.hashing import digest
+from sdp_runtime.spec.model import NO_STREAM
+
+_CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Rand, exp.Uuid)
+_MAX_READS = 1000
+
+
+@dataclass
+class Compiled:
+    # Text, and what is read. None is the stream.
+    pieces: list[str | Source | None] = field(default_factory=list)
+    stream: Source = NO_STREAM
+    # By a column's name in backticks, the first line that has it.
+    places: dict[str, Location] = field(default_factory=dict)
+    # The joins that the conventions would have written otherwise, and why.
+    loose_joins: list[tuple[Location, str]] = field(default_factory=list)
+    version: str = ""
+
+    def labelled(self, names: tuple[str, ...]) -> "Compiled":
+        pieces = ["SELECT * FROM (", *self.pieces, f") AS labelled ({identifiers(names)})"]
+        return replace(self, pieces=pieces, version=digest([self.version, names]))
+
+    @property
+    def streams(self) -> bool:
+        return self.stream is not NO_STREAM
+
+    @property
+    def query(self) -> Query:
+        parts, reads = [""], []
+        for piece in self.pieces:
+            if isinstance(piece, str):
+                parts[-1] += piece
+            else:
+                parts.append("")
+                reads.append(piece)
+        return Query(self.version, tuple(parts), tuple(reads))
+
+
+# Takes a name and where it is used, and gives the temporary view of that name.
+Views = Callable[[str, Location], Compiled | None]
+
+
+@dataclass
+class _Read:
+    """Something that stands after FROM or JOIN."""
+
+    table: exp.Table
+    first: int
+    last: int
+    streamed: bool
+    arguments: Cursor | None
+
+
+def compile_query(cursor: Cursor, scope: Scope, defaults: Defaults, views: Views) -> Compiled:
+    """Reads the rest of the statement. Raises Refusal."""
+    if not cursor:
+        cursor.fail("a query")
+    tokens, cursor.position = cursor.tokens[cursor.position :], len(cursor.tokens)
+    try:
+        return _Compiler(Cursor(cursor.source, tokens), scope, defaults, views).compiled()
+    except RecursionError:
+        raise Refusal("limit", cursor.source.at(tokens[0].start), "The query nests too deeply.", "Split it.") from None
+
+
+class _Compiler:
+    def __init__(self, cursor: Cursor, scope: Scope, defaults: Defaults, views: Views) -> None:
+        self._cursor, self._scope, self._defaults, self._views = cursor, scope, defaults, views
+        self._source, self._tokens = cursor.source, cursor.tokens
+        self._index = {token.start: at for at, token in enumerate(self._tokens)}
+        # By the first token: the last one, and what takes their place.
+        self._edits: dict[int, tuple[int, list[str | Source | None]]] = {}
+        # By the token before WITH: what its brackets hold, and the closing one.
+        self._options: dict[int, tuple[Cursor, int]] = {}
+        # The tables without an alias, with their full names.
+        self._bare: list[tuple[_Read, str]] = []
+        # By its first token, what stands for each thing that is read in the query's version, and its last token.
+        self._gaps: dict[int, tuple[int, str]] = {}
+        self._result = Compiled()
+
+    def compiled(self) -> Compiled:
+        tree = self._parsed()
+        self._uses_metadata = any("_metadata" in (p.name.lower() for p in c.parts) for c in tree.find_all(exp.Column))
+        for read in sorted(self._reads(tree), key=lambda read: read.first):
+            self._replace(read)
+        for cursor, _ in self._options.values():
+            raise Refusal("bad-sql", cursor.at, "These options follow no table.", "Put them right after its name.")
+        for name in tree.find_all(exp.Identifier):
+            if "start" in name.meta and isinstance(name.parent, exp.Column):
+                at, key = self._at(name), f"`{name.name.lower()}`"
+                self._result.places[key] = min(at, self._result.places.get(key, at))
+        self._give_aliases(tree)
+        self._result.version = version(self._source, self._tokens, self._gaps)
+        self._result.loose_joins += [(self._at(node), what) for node, what in loose_joins(tree, self._tokens)]
+        self._result.pieces = list(self._pieces())
+        texts = [piece for piece in self._result.pieces if isinstance(piece, str)]
+        spend("tokens", sum(map(len, texts)) // 10, self._cursor.at)
+        if sum(map(len, texts)) > MAX_TEXT or len(self._result.pieces) - len(texts) > _MAX_READS:
+            message = f"With its temporary views, the query has over 1 MiB or reads over {_MAX_READS} times."
+            raise Refusal("limit", self._at(tree), message, "Make some of them materialized views.")
+        clock = next((n for n in tree.find_all(*_CLOCKS) if not isinstance(n.parent, exp.Alias)), None)
+        if clock and not self._result.streams:
+            message = (
+                "On Spark, a materialized view that looks at the clock is still computed only when an input changes."
+            )
+            self._scope.diagnostics.note("no-effect", self._at(clock), message, "To renew it, ask for a full refresh.")
+        return self._result
+
+    def _parsed(self) -> exp.Expr:
+        kept = for_parsing(list(self._without_options())) or self._cursor.fail("a query")
+        parsing = Parsing(kept, self._source.text)
+        try:
+            found = parsing.statements()
+        except (SqlglotError, *BUILDER_ERRORS) as error:
+            line = error.errors[0].get("line") if isinstance(error, ParseError) and error.errors else None
+            at = Location(self._source.origin.file, self._source.origin.line + (line or kept[0].line) - 1)
+            why = cause(error) if isinstance(error, ParseError) else "a function has arguments that it does not take"
+            is_open = any(token.token_type == TokenType.CREATE for token in kept)
+            fix = "End each statement with `;`." if is_open else "Correct it. Put a name like a keyword in backticks."
+            raise Refusal("bad-sql", at, f"The query does not parse: {why}.", fix) from None
+        finally:
+            spend("tokens", parsing.effort // 2, self._source.origin)
+        tree = found[0] if len(found) == 1 else None
+        if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
+            raise Refusal("bad-sql", self._source.at(kept[0].start), "This is not one query.", "Write a SELECT.")
+        for select in (select for select in tree.find_all(exp.Select) if not select.expressions):
+            raise Refusal("bad-sql", self._at(select), "The SELECT has no column.", "Add one.")
+        for marker in tree.find_all(exp.Placeholder, exp.Parameter):
+            sign = ":" if isinstance(marker, exp.Placeholder) else "@"
+            written = f"{{{marker.name}}}" if f"{{{marker.name}}}" in self._source.text else sign + marker.name
+            message = f"The query has the marker {written}, which nothing fills in."
+            raise Refusal("not-supported", self._at(marker.parent or tree), message, "For a parameter, write ${name}.")
+        refuse_slips(self._source, kept)
+        for stream in (stream for stream in tree.find_all(exp.Stream) if stream.find(exp.Select)):
+            if not isinstance(stream.this, exp.Table):
+                fix = "Put STREAM before the table inside the query."
+                raise Refusal("bad-sql", self._at(stream), "STREAM takes a table, not a query.", fix)
+        return tree
+
+    def _without_options(self) -> Iterator[Token]:
+        """sqlglot does not parse `table WITH (option = value)`."""
+        cursor = Cursor(self._source, self._tokens)
+        while cursor:
+            before = cursor.position - 1
+            if cursor.sees("WATERMARK") and " DELAY OF " in " ".join(
+                t.text.upper() for t in self._tokens[before : before + 20]
+            ):
+                message = "WATERMARK is for state across batches, which a streaming table does not keep here."
+                raise Refusal("not-supported", cursor.at, message, "Aggregate and join in a MATERIALIZED VIEW.")
+            if cursor.sees("WITH (") and cursor.take("WITH"):
+                self._options[before] = cursor.brackets(), cursor.position - 1
+            else:
+                yield self._tokens[cursor.position]
+                cursor.position += 1
+
+    def _reads(self, tree: exp.Expr) -> Iterator[_Read]:
+        for table in tree.find_all(exp.Table):
+            name = table.this
+            function = name.name.lower() if isinstance(name, exp.Anonymous) else ""
+            # sqlglot makes up tables for the steps of `|>`.
+            is_named = isinstance(name, exp.Identifier | exp.Dot) and not (
+                table.name.startswith("__tmp") and common_table(table)
+            )
+            if function in ("read_files", "cloud_files", "read_kafka") or (is_named and "start" in table.parts[0].meta):
+                yield self._located(table, bool(function))
+            elif function.startswith(("read_", "stream")) or function in ("identifier", "table_changes", "event_log"):
+                fix = "Read a table by its name, or use read_files or read_kafka."
+                raise Refusal("not-supported", self._at(table), f"A query cannot read {function}(...) here.", fix)
+
+    def _located(self, table: exp.Table, is_call: bool) -> _Read:
+        cursor = Cursor(self._source, self._tokens)
+        cursor.position = first = self._index[table.parts[0].meta["start"]]
+        cursor.path("a name")
+        arguments = cursor.brackets() if is_call else None
+        before = [self._source.of(token).upper() for token in self._tokens[max(0, first - 2) : first]]
+        streamed = bool(isinstance(table.find_ancestor(exp.Stream, exp.Select), exp.Stream))
+        if streamed and before == ["STREAM", "("] and cursor.take(")"):
+            first -= 2
+        elif streamed and before[-1:] == ["STREAM"]:
+            first -= 1
+        elif streamed:
+            raise Refusal("bad-sql", self._at(table), "STREAM takes one table.", "Write STREAM(name) AS alias.")
+        last = cursor.position - 1
+        if not is_call and last in self._options:
+            arguments, last = self._options.pop(last)
+        return _Read(table, first, last, streamed, arguments)
+
+    def _replace(self, read: _Read) -> None:
+        table, at = read.table, self._at(read.table)
+        if table.args.get("version") or table.args.get("when"):
+            raise Refusal("not-supported", at, "A query cannot read an earlier version of a table.", "Remove it.")
+        is_call = isinstance(table.this, exp.Anonymous)
+        if not is_call and common_table(table):
+            if read.streamed or read.arguments:
+                raise Refusal("bad-sql", at, f"{table.name} is a query of the WITH clause.", "Put STREAM into it.")
+            return
+        view = None if is_call or table.db else self._views(table.name.lower(), at)
+        pieces = self._inlined(view, read) if view else self._read(read, is_call)
+        if read.streamed:
+            check_stream(table, at)
+        if not is_call and not table.args.get("sample") and not any(n.alias for n in (table, *brackets_of(table))):
+            self._bare.append((read, table.name.lower() if view else self._full_name(table)))
+        self._gaps[read.first] = read.last, view.version if view else "?"
+        self._edits[read.first] = read.last, pieces
+
+    def _inlined(self, view: Compiled, read: _Read) -> list[str | Source | None]:
+        at, name = self._at(read.table), read.table.name
+        if view.streams != read.streamed or read.arguments:
+            fix = f"Write STREAM({name})." if view.streams else f"Write {name} alone, or put STREAM into the view."
+            raise Refusal("bad-sql", at, f"The view {name} must be read as it is defined, and takes no options.", fix)
+        if view.streams:
+            self._set_stream(view.stream, at)
+        self._result.places |= view.places
+        self._result.loose_joins += view.loose_joins
+        return ["(", *view.pieces, ")"]
+
+    def _read(self, read: _Read, is_call: bool) -> list[str | Source | None]:
+        table, at, hidden = read.table, self._at(read.table), list[str]()
+        function = table.this.name.lower() if is_call else ""
+        if function == "cloud_files":
+            fix = "Write STREAM read_files('path', format => '...'), with its options as name => value."
+            raise Refusal("live-syntax", at, "cloud_files is the old way to read files.", fix)
+        if read.arguments is not None and not read.streamed and function != "read_files":
+            message = f"{'read_kafka' if function else 'A table with options'} can only be read as a stream."
+            raise Refusal("not-supported", at, message, "Put STREAM before it, in a streaming table.")
+        if function and read.arguments is not None:
+            source, hidden = (readers.files if function == "read_files" else readers.topic)(self._scope, read.arguments)
+        else:
+            source = readers.table_source(self._scope, self._full_name(table), read.arguments, at)
+        if function == "read_files" and self._uses_metadata:
+            source = replace(source, metadata=FileMetadata("_metadata"))
+            self._hide_metadata(table)
+        if read.streamed:
+            self._set_stream(source, at)
+        piece = None if read.streamed else source
+        return [f"(SELECT * EXCEPT ({', '.join(hidden)}) FROM ", piece, ")"] if hidden else [piece]
+
+    def _full_name(self, table: exp.Table) -> str:
+        return self._defaults.full_name([part.name for part in table.parts], self._at(table), is_read=True)
+
+    def _set_stream(self, source: Source, at: Location) -> None:
+        if self._result.streams:
+            fix = "For a union, give each its own CREATE FLOW ... INSERT INTO. Join them in a MATERIALIZED VIEW."
+            raise Refusal("not-supported", at, "The query reads more than one stream.", fix)
+        self._result.stream = source
+
+    def _hide_metadata(self, table: exp.Table) -> None:
+        """The source gives `_metadata` as a plain column, which `*` must pass over."""
+        select = table.find_ancestor(exp.Select)
+        aliases = {"", *(node.alias.lower() for node in (table, *brackets_of(table)))}
+        for item in select.expressions if select else ():
+            for star in (
+                n for n in item.walk(prune=lambda n: isinstance(n, exp.Query | exp.Count)) if isinstance(n, exp.Star)
+            ):
+                if (star.parent.table if isinstance(star.parent, exp.Column) else "").lower() in aliases:
+                    at = self._index.get(star.meta.get("start", -1))
+                    # sqlglot makes up a star for a query that starts with FROM.
+                    if at is None:
+                        message = "`_metadata` would become a column of a query that starts with FROM."
+                        raise Refusal(
+                            "not-supported", self._at(table), message, "Write SELECT ... FROM read_files(...)."
+                        )
+                    if star.args.get("except_"):
+                        self._edits[at + 2] = at + 2, ["(_metadata, "]
+                    else:
+                        self._edits[at] = at, ["* EXCEPT (_metadata)"]
+
+    def _give_aliases(self, tree: exp.Expr) -> None:
+        """An engine puts another name in a table's place, so one without an alias needs one."""
+        aliases, qualifiers = implied_aliases(tree, [(read.table, name) for read, name in self._bare])
+        for (read, _), alias in zip(self._bare, aliases, strict=True):
+            self._edits[read.first][1].append(f" AS {identifier(alias)}")
+        for column, size, alias in qualifiers:
+            first = self._index[column.parts[0].meta["start"]]
+            self._edits[first] = first + 2 * size - 2, [identifier(alias)]
+
+    def _pieces(self) -> Iterator[str | Source | None]:
+        offset = self._tokens[0].start
+        for first, (last, pieces) in sorted(self._edits.items()):
+            yield self._source.text[offset : self._tokens[first].start]
+            yield from pieces
+            offset = self._tokens[last].end + 1
+        yield self._source.text[offset : self._tokens[-1].end + 1]
+
+    def _at(self, node: exp.Expr) -> Location:
+        starts = [part.meta["start"] for part in node.walk() if "start" in part.meta]
+        return self._source.at(min(starts, default=self._tokens[0].start))

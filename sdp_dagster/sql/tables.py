@@ -1,0 +1,150 @@
+"""Joins the tables, flows and temporary views of each group's SQL files."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import cast, get_args
+
+from sdp_dagster.onboarding.rows import Declared
+from sdp_dagster.project.diagnostics import closest, quoted, shown
+from sdp_dagster.project.documents.scope import Scope
+from sdp_dagster.project.limits import MAX_FLOWS, LimitError, current
+from sdp_dagster.sql.cursor import Refusal
+from sdp_dagster.sql.names import Defaults
+from sdp_dagster.sql.queries import Compiled, compile_query
+from sdp_dagster.sql.statements import Feed, Group, SqlFile, Unread
+from sdp_runtime.spec import Cdc, Flow, Layer, Location, Table
+
+
+def read_sql_files(scope: Scope) -> list[Declared]:
+    project, budget, groups = scope.project, current(), defaultdict[str, Group](Group)
+    for path, number in project.sql_files.items():
+        entry = project.settings.sql[number]
+        given = {"catalog": entry.catalog, "schema": entry.schema_}
+        catalog, schema = (project.filled_at(v, project.settings_file.at("sql", number, k)) for k, v in given.items())
+        group = groups[entry.group]
+        before = len(group.feeds)
+        SqlFile(scope, entry, Defaults(catalog, schema), group).read(path)
+        budget.rows += len(group.feeds) - before
+        if budget.rows > MAX_FLOWS:
+            message = f"The project has more than {MAX_FLOWS} flows."
+            raise LimitError(Location(str(path)), message, "Split it into several projects.")
+    return [declared for group in groups.values() for declared in _Linker(scope, group).tables()]
+
+
+class _Linker:
+    def __init__(self, scope: Scope, group: Group) -> None:
+        self._scope, self._group = scope, group
+        self._private = {d.table.name.rpartition(".")[2]: d.table.name for d, _ in group.tables if d.table.private}
+        self._views: dict[str, Compiled | Refusal | None] = {}
+
+    def tables(self) -> Iterator[Declared]:
+        feeds, diagnostics = defaultdict(list), self._scope.diagnostics
+        for feed in self._group.feeds:
+            feeds[feed.target].append(feed)
+        found = [(self._fed(declared, feeds[declared.table.name]), entry) for declared, entry in self._group.tables]
+        names = {declared.table.name for declared, _ in found}
+        for name in feeds.keys() - names if self._group.whole else ():
+            near = closest(name, names)
+            fix = f"Did you mean {near}?" if near else "Write CREATE OR REFRESH STREAMING TABLE for it."
+            message = f"The flow feeds {name}, which the SQL files of its group do not define."
+            diagnostics.error("unknown-table", feeds[name][0].flow.origin, message, fix)
+        for name in self._group.views.keys() - self._views.keys() if self._group.whole else ():
+            at = self._group.views[name].cursor.at
+            diagnostics.warning("no-effect", at, f"No table reads the view {name}.", "Read it, or remove it.")
+        stated = {declared.table.name: entry.layer or _stated_layer(declared.table) for declared, entry in found}
+        layers = _layers([declared.table for declared, _ in found], stated)
+        for declared, _ in found:
+            yield replace(declared, table=replace(declared.table, layer=layers[declared.table.name]))
+
+    def _fed(self, declared: Declared, feeds: list[Feed]) -> Declared:
+        table, flows = declared.table, list[Flow]()
+        # Those of a second table with its name are that one's.
+        feeds = [feed for feed in feeds if not feed.is_inline or feed.flow.origin is table.origin]
+        for feed in feeds:
+            try:
+                compiled = self._compiled(feed.query)
+                if declared.labels and not feed.is_inline:
+                    message = f"The columns of {table.name} have no types, and a flow fills them by name."
+                    raise Refusal("bad-ddl", table.origin, message, "Give each a type, or list none.")
+                if declared.labels:
+                    compiled = compiled.labelled(declared.labels)
+                flow = replace(feed.flow, source=compiled.stream, query=compiled.query)
+                _check(table, flow, flows)
+                flows.append(flow)
+                declared.places.update(compiled.places | feed.places)
+                declared.loose_joins.extend(compiled.loose_joins)
+            except Refusal as refusal:
+                self._group.whole = False
+                self._scope.diagnostics.error(refusal.code, refusal.at, refusal.message, refusal.fix)
+        if not feeds and self._group.whole:
+            message, fix = f"Nothing feeds {table.name}.", "Add AS and a query, or a CREATE FLOW statement."
+            self._scope.diagnostics.error("missing-field", table.origin, message, fix)
+        return replace(declared, table=replace(table, flows=tuple(flows)), whole=0 < len(flows) == len(feeds))
+
+    def _compiled(self, query: Unread) -> Compiled:
+        return compile_query(query.cursor, self._scope, replace(query.defaults, private=self._private), self._view)
+
+    def _view(self, name: str, at: Location) -> Compiled | None:
+        if name not in self._group.views:
+            return None
+        if name not in self._views:
+            self._views[name] = None
+            try:
+                self._views[name] = self._compiled(self._group.views[name])
+            except Refusal as refusal:
+                self._views[name] = refusal
+        view = self._views[name] or Refusal("cycle", at, f"The view {name} reads itself.", "Change one view's source.")
+        if isinstance(view, Refusal):
+            raise view
+        return view
+
+
+def _check(table: Table, flow: Flow, earlier: list[Flow]) -> None:
+    at = flow.origin
+    if flow.is_batch_query != (flow.kind == "materialized" or (flow.once and not flow.cdc)):
+        if flow.is_batch_query:
+            fix = "Write FROM STREAM(name) or FROM STREAM read_files(...), or make it a MATERIALIZED VIEW."
+            raise Refusal("bad-sql", at, f"The query of the streaming table {table.name} reads no stream.", fix)
+        what = "A materialized view" if flow.kind == "materialized" else "An INSERT that runs ONCE"
+        raise Refusal("bad-sql", flow.source.origin, f"{what} cannot read a stream.", "Remove STREAM.")
+    for other in earlier:
+        if "materialized" in (other.kind, flow.kind):
+            raise Refusal(
+                "conflicting-settings",
+                at,
+                f"{table.name} is a materialized view, and takes no flow.",
+                "Make it a STREAMING TABLE.",
+            )
+        if (other.name or "").lower() == (flow.name or "").lower():
+            message = f"The flow name {quoted(flow.name or table.name)} is also at {shown(other.origin)}."
+            raise Refusal("duplicate-name", at, message, "Rename one: checkpoints follow the name.")
+        if _merging(other) != _merging(flow):
+            message = f"The flow merges into {table.name} in another way than the one at {shown(other.origin)}."
+            raise Refusal(
+                "conflicting-settings", at, message, "Only APPLY AS DELETE and COLUMNS may differ between flows."
+            )
+
+
+def _merging(flow: Flow) -> Cdc | None:
+    return flow.cdc and replace(flow.cdc, apply_as_deletes=None, column_list=(), except_column_list=())
+
+
+def _stated_layer(table: Table) -> Layer | None:
+    *_, schema, name = table.name.split(".")
+    words = (name.partition("_")[0], table.properties.get("quality", "").lower(), *schema.split("_"))
+    return cast(Layer | None, next((word for word in words if word in get_args(Layer)), None))
+
+
+def _layers(tables: list[Table], stated: dict[str, Layer | None]) -> dict[str, Layer]:
+    readers = {parent: table for table in tables for parent in table.upstream}
+
+    def layer(table: Table) -> Layer:
+        # A private table has to be in its reader's pipeline.
+        for _ in tables:
+            if stated[table.name] or not table.private or table.name not in readers:
+                break
+            table = readers[table.name]
+        return stated[table.name] or ("gold" if table.is_view else "silver" if table.streamed else "bronze")
+
+    return {table.name: layer(table) for table in tables}
