@@ -8,8 +8,8 @@ from deltalake import DeltaTable
 from benchmarks.harness import BIN, Row, command, timed
 from benchmarks.large import ROWS, ingestion_project, orders
 from benchmarks.projects import bronze, refresh, require, stored, write
-from sdp_dagster.backends.spark.session import spark_session
-from sdp_runtime.engine.compaction import NEW_FILES
+from sdp_dagster.backends.spark.session.start import spark_session
+from sdp_dagster.backends.spark.tables.compaction import NEW_FILES
 
 RUNS = 100
 HEAP = "1g"

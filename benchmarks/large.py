@@ -8,8 +8,8 @@ from pyspark.sql import functions as F
 
 from benchmarks.harness import Row, medians, timed
 from benchmarks.projects import bronze, refresh, require, stored, write
-from sdp_dagster.backends.spark.session import spark_session
-from sdp_runtime.engine.context import configured_session
+from sdp_dagster.backends.spark.context import configured_session
+from sdp_dagster.backends.spark.session.start import spark_session
 from sdp_runtime.spec import Session
 
 ROWS = int(os.environ.get("SDP_BENCH_ROWS", 5_000_000))

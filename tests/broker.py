@@ -14,7 +14,7 @@ from xml.sax.saxutils import quoteattr
 import pyspark
 from platformdirs import user_cache_path
 
-from sdp_dagster.backends.spark.session import find_java
+from sdp_dagster.backends.spark.session.start import find_java
 
 VERSION = "4.2.0"
 STORE_PASSWORD = "store-Passw0rd"

@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.result import RuleCount
+from sdp_dagster.result import RuleCount
 from sdp_runtime.spec import Expectation, Table
 
 _EFFECTS = {

@@ -10,7 +10,8 @@ from sdp_dagster.assets.translator import described, table_key
 from sdp_dagster.project.lineage.columns import Column
 from sdp_dagster.project.lineage.tables import source_name
 from sdp_dagster.project.names import dagster_name
-from sdp_runtime.spec import Sink, Source, Table, kafka
+from sdp_runtime.spec import Sink, Source, Table
+from sdp_runtime.spec.formats import kafka
 from sdp_runtime.spec.hashing import digest
 
 

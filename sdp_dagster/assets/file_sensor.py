@@ -9,10 +9,10 @@ import dagster as dg
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.memory import Memory
 from sdp_dagster.backends import backend_for
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.changes.render import some
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.spec.hashing import digest
 
 if TYPE_CHECKING:

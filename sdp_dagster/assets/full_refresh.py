@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.backends.base import Backend
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
 
 
 def check_full_refresh(registry: Registry, graph: AssetGraph, backend: Backend, selected: Collection[str]) -> None:

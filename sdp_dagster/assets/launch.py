@@ -12,11 +12,11 @@ from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.plan import Dependants, Version, plan
 from sdp_dagster.project.diagnostics import closest
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.result import TableResult
+from sdp_dagster.result import TableResult
 
 _INTERRUPTED = "The run was interrupted."
 _NOT_REACHED = "Its group did not run, because a group before it failed or was interrupted."

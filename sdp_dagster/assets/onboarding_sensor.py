@@ -12,12 +12,12 @@ from sdp_dagster.assets import requests
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.memory import Memory
 from sdp_dagster.backends import backend_for
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes import ledger
 from sdp_dagster.changes.render import some
 from sdp_dagster.project import last_good
 from sdp_dagster.project.diagnostics import Diagnostic
 from sdp_dagster.project.registry import Registry, read_project
-from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.spec.hashing import digest
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ import dagster as dg
 
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.lineage import table_columns
-from sdp_runtime.result import RuleCount, TableResult
+from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Table, spec_hash
 
 if TYPE_CHECKING:
-    from sdp_dagster.backends.databricks.outside import Claim
+    from sdp_dagster.backends.databricks.updates.outside import Claim
 
 DATA_VERSION = "dagster/data_version"
 _RECORDED = "recorded"

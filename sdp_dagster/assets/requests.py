@@ -2,8 +2,8 @@
 
 import dagster as dg
 
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
 from sdp_runtime.spec.hashing import digest
 
 SPECS = "sdp/specs"

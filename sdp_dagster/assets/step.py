@@ -13,9 +13,9 @@ from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.requests import check_request
 from sdp_dagster.backends.base import Backend, Progress
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.result import RuleCount, TableResult
+from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Pipeline, Table
 
 Event = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetMaterialization | dg.AssetObservation

@@ -7,7 +7,8 @@ import dagster as dg
 
 from sdp_dagster.project.lineage.tables import shown_query
 from sdp_dagster.project.names import group_name
-from sdp_runtime.spec import Source, Table, code_version, kafka
+from sdp_runtime.spec import Source, Table, code_version
+from sdp_runtime.spec.formats import kafka
 
 
 def table_key(name: str) -> dg.AssetKey:

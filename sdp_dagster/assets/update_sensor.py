@@ -11,9 +11,9 @@ from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.memory import Memory
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.result import RuleCount, TableResult
+from sdp_dagster.result import RuleCount, TableResult
 
 if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource
@@ -35,10 +35,10 @@ def update_sensor(
         default_status=dg.DefaultSensorStatus.RUNNING if observes else dg.DefaultSensorStatus.STOPPED,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        from sdp_dagster.backends.databricks.connection import connect
-        from sdp_dagster.backends.databricks.directory import Directory
-        from sdp_dagster.backends.databricks.history import History
-        from sdp_dagster.backends.databricks.outside import Position, outside_updates
+        from sdp_dagster.backends.databricks.client.connection import connect
+        from sdp_dagster.backends.databricks.deploy.directory import Directory
+        from sdp_dagster.backends.databricks.updates.history import History
+        from sdp_dagster.backends.databricks.updates.outside import Position, outside_updates
 
         memory = Memory(context)
         stored = memory.load()

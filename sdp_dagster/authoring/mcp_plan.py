@@ -4,11 +4,11 @@ from contextlib import closing
 
 from sdp_dagster.authoring.mcp_root import Commit, Refusal, Root
 from sdp_dagster.backends import applied_version
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.git import GitError, GitView
 from sdp_dagster.changes.plan import Version
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry, read_project
-from sdp_runtime.engine.errors import EngineError
 
 _ASK_FOR_FILES = "Pass `against`: a git ref such as HEAD, or the path of another copy of the project."
 

@@ -11,8 +11,8 @@ from sdp_dagster.onboarding.fields import Choice, Fields, Several
 from sdp_dagster.onboarding.rules import RULE_BLOCKS
 from sdp_dagster.onboarding.sources import kafka, option_names, options
 from sdp_dagster.project.documents.block import FLAG_WORDS
-from sdp_runtime.spec.kafka import FORMATS as TOPIC_FORMATS
-from sdp_runtime.spec.kafka import SERVERS
+from sdp_runtime.spec.formats.kafka import FORMATS as TOPIC_FORMATS
+from sdp_runtime.spec.formats.kafka import SERVERS
 
 _ENV = "_{env}"
 _REQUIRED = ("data_flow_id", "data_flow_group", "keys", "sequence_by", "scd_type", "flows", "name", "format", "options")

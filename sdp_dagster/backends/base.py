@@ -4,7 +4,7 @@ from collections.abc import Collection, Generator, Iterator, Mapping
 from typing import Protocol
 
 from sdp_dagster.changes.plan import Version
-from sdp_runtime.result import RuleCount, TableResult
+from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Flow, Pipeline, Table
 
 

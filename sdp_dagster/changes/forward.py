@@ -19,7 +19,8 @@ from sdp_dagster.project.diagnostics import quoted
 from sdp_dagster.project.expressions.ddl import canonical_type, comments
 from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
-from sdp_runtime.spec import Cdc, Flow, Hook, Sink, Source, Table, kafka
+from sdp_runtime.spec import Cdc, Flow, Hook, Sink, Source, Table
+from sdp_runtime.spec.formats import kafka
 
 _ACTIONS = {"quarantine_copy": "quarantine"}
 

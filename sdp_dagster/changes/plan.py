@@ -10,7 +10,8 @@ from sdp_dagster.changes.resets import reset_reasons
 from sdp_dagster.project.lineage.columns import Known
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
-from sdp_runtime.spec import Endpoint, Mode, StoragePath, Table, kafka
+from sdp_runtime.spec import Endpoint, Mode, StoragePath, Table
+from sdp_runtime.spec.formats import kafka
 
 E = TypeVar("E", bound=Endpoint)
 Change = Literal["added", "metadata", "forward", "full_refresh", "moved", "removed"]

@@ -5,11 +5,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from sdp_dagster.backends.databricks.rollout import Report, preview, roll_out
+from sdp_dagster.backends.databricks.deploy.rollout import Report, preview, roll_out
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.cli import output
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import Registry, read_project
-from sdp_runtime.engine.errors import EngineError
 
 
 def run(path: Path, overrides: Overrides, dry_run: bool, as_json: bool) -> int:

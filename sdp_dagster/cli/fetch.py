@@ -1,9 +1,9 @@
 from pathlib import Path
 
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.cli import output
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
-from sdp_runtime.engine.errors import EngineError
 
 
 def run(path: Path, overrides: Overrides, as_json: bool) -> int:

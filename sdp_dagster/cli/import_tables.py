@@ -1,8 +1,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from sdp_dagster.backends.spark.stores import Stores
-from sdp_dagster.backends.spec_tables import read_tables, store_for
+from sdp_dagster.backends.dataflowspec.tables import read_tables, store_for
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.cli import output
 from sdp_dagster.dataflowspec.destination import located
 from sdp_dagster.dataflowspec.importer import project_files
@@ -12,8 +14,6 @@ from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectErro
 from sdp_dagster.project.documents.file_systems import View
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.registry import read_project
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.storage import AnyPath
 
 
 def run(folder: Path, request: Request, sources: Mapping[str, str], force: bool, as_json: bool) -> int:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from sdp_dagster.project.diagnostics import shown_file
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.result import TableResult
+from sdp_dagster.result import TableResult
 from sdp_runtime.spec import Location
 
 # XML cannot hold these in any form.

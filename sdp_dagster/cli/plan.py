@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from sdp_dagster.backends import applied_version
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes import render
 from sdp_dagster.changes.earlier import BrokenVersion, UnknownVersion, earlier_version
 from sdp_dagster.changes.guard import Guard
@@ -15,7 +16,6 @@ from sdp_dagster.changes.plan import TableChange, Version, plan
 from sdp_dagster.cli import output
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
-from sdp_runtime.engine.errors import EngineError
 
 _COLOURS = {"full_refresh": "bold red", "removed": "yellow", "moved": "yellow", "added": "green", "forward": "cyan"}
 

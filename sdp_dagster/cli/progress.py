@@ -12,7 +12,7 @@ from rich.text import Text
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.cli import output
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.result import NOT_VALIDATED, TableResult
+from sdp_dagster.result import NOT_VALIDATED, TableResult
 
 _COLOURS = {"updated": "green", "unchanged": "dim", "failed": "bold red", "skipped": "yellow"}
 _COUNTS = {"read": "rows_read", "written": "rows_written", "dropped": "rows_dropped", "quarantined": "rows_quarantined"}

@@ -4,15 +4,15 @@ from pathlib import Path
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
+from sdp_dagster.backends.spark.errors import EngineError, describe
 from sdp_dagster.backends.spark.query import run_query
+from sdp_dagster.backends.spark.secrets import without_secrets
 from sdp_dagster.cli import output
 from sdp_dagster.project.diagnostics import Diagnostics
 from sdp_dagster.project.documents.file_systems import View
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.settings.paths import anchored
 from sdp_dagster.project.settings.placement import warehouse_at
-from sdp_runtime.engine.errors import EngineError, describe
-from sdp_runtime.engine.secrets import without_secrets
 from sdp_runtime.spec import Location
 
 

@@ -7,8 +7,8 @@ from sdp_dagster.dataflowspec.layout import EXTRAS, as_json, conjunction, presen
 from sdp_dagster.onboarding.fields import EVENTHUB_KEYS, SERVER_SECRET_KEYS, STORE_SECRET_KEYS
 from sdp_dagster.project.settings.paths import is_remote
 from sdp_runtime.spec import Endpoint, FileMetadata, Sink, Source, StoragePath
-from sdp_runtime.spec.kafka import FORMATS as KAFKA_FORMATS
-from sdp_runtime.spec.kafka import SERVERS
+from sdp_runtime.spec.formats.kafka import FORMATS as KAFKA_FORMATS
+from sdp_runtime.spec.formats.kafka import SERVERS
 from sdp_runtime.spec.secrets import REFERENCE
 
 STORES = ("kafka.ssl.truststore.location", "kafka.ssl.keystore.location")

@@ -8,8 +8,8 @@ from sdp_dagster.onboarding.fields import STORE_SECRET_KEYS
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, quoted
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Endpoint, Flow, Sink, Table
-from sdp_runtime.spec.kafka import FORMATS as KAFKA_FORMATS
-from sdp_runtime.spec.kafka import SERVERS
+from sdp_runtime.spec.formats.kafka import FORMATS as KAFKA_FORMATS
+from sdp_runtime.spec.formats.kafka import SERVERS
 from sdp_runtime.spec.model import SOURCE_FORMATS
 from sdp_runtime.spec.secrets import REFERENCE, credentials_in
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from shlex import quote
 from typing import Any
 
-from sdp_dagster.backends.databricks import artifact, pipeline_spec
-from sdp_dagster.backends.databricks.revision import first_deployment
+from sdp_dagster.backends.databricks.deploy import artifact, pipeline_spec
+from sdp_dagster.backends.databricks.deploy.revision import first_deployment
 from sdp_dagster.export import bundle_text
 from sdp_dagster.export.bundle_checks import refusals, without_local_places
 from sdp_dagster.export.bundle_earlier import FILE_NAME, MARK, Earlier

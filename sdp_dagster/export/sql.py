@@ -16,7 +16,7 @@ from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Table
-from sdp_runtime.spec.files import widens_types
+from sdp_runtime.spec.formats.files import widens_types
 from sdp_runtime.spec.secrets import credentials_in, without_url_credentials
 
 

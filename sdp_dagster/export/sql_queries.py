@@ -8,8 +8,9 @@ from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_dagster.sql.cursor import tokenize
 from sdp_runtime.lakeflow.dataset import Dataset
-from sdp_runtime.spec import Flow, Source, StoragePath, kafka
-from sdp_runtime.spec.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec import Flow, Source, StoragePath
+from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
 from sdp_runtime.spec.places import escaped, split_pattern
 from sdp_runtime.spec.secrets import reference
 

@@ -9,7 +9,7 @@ from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Known
 from sdp_runtime.lakeflow.dataset import Dataset, rule_name
 from sdp_runtime.spec import Cdc, Expectation, Flow, Table
-from sdp_runtime.spec.files import WIDENING_PROPERTY
+from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
 
 _VIOLATION = {"warn": "", "drop": " ON VIOLATION DROP ROW", "fail": " ON VIOLATION FAIL UPDATE"}
 

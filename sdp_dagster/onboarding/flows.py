@@ -6,7 +6,8 @@ from sdp_dagster.onboarding import fields
 from sdp_dagster.onboarding.sources.reading import read_source
 from sdp_dagster.project.diagnostics import quoted, shown
 from sdp_dagster.project.documents.block import Block
-from sdp_runtime.spec import Cdc, Flow, kafka
+from sdp_runtime.spec import Cdc, Flow
+from sdp_runtime.spec.formats import kafka
 
 
 def read_flows(row: Block, layer: str, own: Flow | None) -> tuple[Flow, ...]:

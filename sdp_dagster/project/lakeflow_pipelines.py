@@ -10,7 +10,7 @@ from sdp_dagster.project.project import Project
 from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE, LayerSettings
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Layer, Pipeline
-from sdp_runtime.spec.files import widens_types
+from sdp_runtime.spec.formats.files import widens_types
 
 # Settings whose entries add up, where others replace each other.
 MAPS = ("configuration", "tags")

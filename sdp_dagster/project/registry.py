@@ -32,8 +32,8 @@ from sdp_dagster.project.names import check_collisions
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.settings.models import Backend
 from sdp_dagster.project.settings.placement import check_reach
+from sdp_dagster.result import RuleCount
 from sdp_dagster.sql.tables import read_sql_files
-from sdp_runtime.result import RuleCount
 from sdp_runtime.spec import Expectation, Location, Mode, Pipeline, Table, spec_hash
 
 

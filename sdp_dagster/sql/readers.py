@@ -14,8 +14,8 @@ from sdp_dagster.project.expressions.ddl import DdlError, parse_schema
 from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 from sdp_dagster.sql.cursor import Cursor, Refusal
 from sdp_runtime.spec import Location, Source
-from sdp_runtime.spec.files import FIXED_COLUMNS
-from sdp_runtime.spec.kafka import SERVERS
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS
+from sdp_runtime.spec.formats.kafka import SERVERS
 from sdp_runtime.spec.secrets import reference
 
 RESCUED = "_rescued_data"

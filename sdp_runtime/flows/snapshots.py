@@ -11,9 +11,9 @@ from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec import Flow, Source, Table
+from sdp_runtime.spec.formats.snapshots import Snapshot, snapshots_in
 from sdp_runtime.spec.places import escaped
 from sdp_runtime.spec.secrets import SecretReader
-from sdp_runtime.spec.snapshots import Snapshot, snapshots_in
 
 Version = int | str | date | datetime
 

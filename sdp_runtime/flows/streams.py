@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
 from sdp_runtime.spec import Flow, Source, Table
-from sdp_runtime.spec.kafka import connector_options
+from sdp_runtime.spec.formats.kafka import connector_options
 from sdp_runtime.spec.secrets import SecretReader
 
 

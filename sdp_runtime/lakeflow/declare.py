@@ -17,8 +17,8 @@ from sdp_runtime.lakeflow.conditions import strict
 from sdp_runtime.lakeflow.dataset import ROW_FILTER, Dataset, rule_name
 from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
 from sdp_runtime.spec import Cdc, Expectation, Flow, Sink, Source, Table
-from sdp_runtime.spec.files import WIDENING_PROPERTY
-from sdp_runtime.spec.kafka import connector_options
+from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
+from sdp_runtime.spec.formats.kafka import connector_options
 from sdp_runtime.spec.secrets import SecretReader
 
 # Databricks' module takes more arguments than the one that PySpark's types describe.

@@ -9,8 +9,9 @@ from sdp_runtime.flows.quoting import identifier, literal, nested
 from sdp_runtime.flows.streams import read_own_format, read_topic
 from sdp_runtime.flows.transform import with_file_metadata
 from sdp_runtime.lakeflow.dataset import Dataset
-from sdp_runtime.spec import Flow, Source, kafka
-from sdp_runtime.spec.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec import Flow, Source
+from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
 from sdp_runtime.spec.places import escaped
 from sdp_runtime.spec.secrets import SecretReader, revealed
 

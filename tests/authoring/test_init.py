@@ -117,7 +117,7 @@ def test_the_workflow_installs_and_checks_a_fresh_clone(shop, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(line.startswith(str(site)) for line in done.stdout.splitlines()[-2:])
     assert "| `main.shop.silver_orders` | forward |" in summary.read_text()
-    assert (site / "sdp_dagster/backends/spark/log4j2.properties").is_file()
+    assert (site / "sdp_dagster/backends/spark/session/log4j2.properties").is_file()
 
 
 def test_below_the_top_of_a_repository_the_workflow_says_where_it_belongs(tmp_path):

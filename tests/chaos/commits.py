@@ -10,7 +10,7 @@ from pyspark.sql.classic.dataframe import DataFrame
 from pyspark.sql.streaming import DataStreamWriter
 
 import sdp_dagster.backends.spark.backend  # noqa: F401  Loads every module that imports `write_json`.
-from sdp_runtime.engine.warehouse import write_json
+from sdp_dagster.backends.spark.warehouse.folders import write_json
 
 _READS = ("SELECT", "WITH", "DESCRIBE", "SHOW", "EXPLAIN")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sdp_runtime.engine.compaction import NEW_FILES
+from sdp_dagster.backends.spark.tables.compaction import NEW_FILES
 from tests.sandbox import Sandbox, files
 
 # Each phase starts from the end of the one before.

@@ -2,9 +2,9 @@ import datetime
 import os
 import shutil
 
-from sdp_runtime.engine import compaction
-from sdp_runtime.engine.delta_log import file_count
-from sdp_runtime.engine.files.log import Batch, FileLog
+from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
+from sdp_dagster.backends.spark.tables import compaction
+from sdp_dagster.backends.spark.warehouse.delta.log import file_count
 from tests.sandbox import Sandbox, notes, statuses
 
 

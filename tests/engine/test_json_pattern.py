@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.sql import types as T
 
-from sdp_runtime.engine.files.json_pattern import plain_line
+from sdp_dagster.backends.spark.sources.files.formats.clean_lines import plain_line
 
 SCHEMA = T.StructType().add("id", T.LongType()).add("name", T.StringType()).add("in", T.StructType().add("a", "long"))
 PLAIN = re.compile(plain_line(SCHEMA).replace(r"\z", r"\Z"))

@@ -10,12 +10,12 @@ import pytest
 from sdp_dagster.assets.launch import Launch
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.backend import SparkBackend
+from sdp_dagster.backends.spark.sources.files.log import FileLog
+from sdp_dagster.backends.spark.tables.output import Output
+from sdp_dagster.backends.spark.tables.run import TableRun
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
-from sdp_runtime.engine.delta import DeltaTable
-from sdp_runtime.engine.files.log import FileLog
-from sdp_runtime.engine.output import Output
-from sdp_runtime.engine.table_run import TableRun
 from tests.sandbox import failed_rows, statuses
 
 RULES = {"expect_or_drop": {"positive": "id > 0"}, "expect_or_quarantine": {"negative": "id < 0"}}

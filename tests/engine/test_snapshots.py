@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from sdp_runtime.spec.snapshots import snapshots_in
+from sdp_runtime.spec.formats.snapshots import snapshots_in
 from tests.chaos.commits import failing
 from tests.sandbox import failed_rows, notes, statuses
 

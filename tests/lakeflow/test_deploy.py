@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from sdp_dagster.backends.databricks import revision
+from sdp_dagster.backends.databricks.deploy import revision
 from sdp_runtime.spec import spec_hash
 from tests.sandbox import files, notes, statuses
 from tests.standin.cloud import NO_RETRIES

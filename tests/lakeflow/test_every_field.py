@@ -7,8 +7,8 @@ from dataclasses import is_dataclass
 
 import pytest
 
-from sdp_dagster.backends.databricks import artifact
-from sdp_dagster.backends.databricks.revision import first_deployment
+from sdp_dagster.backends.databricks.deploy import artifact
+from sdp_dagster.backends.databricks.deploy.revision import first_deployment
 from sdp_dagster.onboarding import fields
 from tests.sandbox import ROOT, files
 from tests.standin.update import graph
@@ -187,7 +187,9 @@ def read_by_the_engine():
     """The names that the engine, and the builders that it shares, take from an object."""
     paths = [path for part in ("engine", "flows") for path in (ROOT / "sdp_runtime" / part).rglob("*.py")]
     nodes = [
-        node for path in (*paths, ROOT / "sdp_runtime/spec/kafka.py") for node in ast.walk(ast.parse(path.read_text()))
+        node
+        for path in (*paths, ROOT / "sdp_runtime/spec/formats/kafka.py")
+        for node in ast.walk(ast.parse(path.read_text()))
     ]
     return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 

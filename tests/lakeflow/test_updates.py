@@ -10,7 +10,7 @@ import pytest
 
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
-from sdp_dagster.backends.databricks.redaction import root_cause
+from sdp_dagster.backends.databricks.updates.redaction import root_cause
 from tests.sandbox import failed_rows, files, notes, statuses
 from tests.standin.cloud import NO_RETRIES
 from tests.standin.server import TOKEN
@@ -329,7 +329,7 @@ def test_an_interrupt_leaves_someone_elses_update_alone(cloud):
 @pytest.fixture
 def let_an_hour_pass(monkeypatch):
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600, sleep=time.sleep)
-    return lambda: monkeypatch.setattr("sdp_dagster.backends.databricks.clock.time", later)
+    return lambda: monkeypatch.setattr("sdp_dagster.backends.databricks.client.clock.time", later)
 
 
 def test_the_time_limit_stops_our_update_and_keeps_what_has_finished(cloud, let_an_hour_pass):
@@ -383,7 +383,7 @@ def test_a_profile_signs_in(cloud, tmp_path, monkeypatch):
 
 def test_a_refused_or_garbled_call_is_explained_without_the_token(cloud, monkeypatch):
     cloud.bronze("t")
-    monkeypatch.setattr("sdp_dagster.backends.databricks.workspace.time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setattr("sdp_dagster.backends.databricks.client.workspace.time", SimpleNamespace(sleep=lambda _: None))
     monkeypatch.setattr("databricks.sdk.clock.RealClock.sleep", lambda *_: None)
     cloud.workspace.faults += [("GET /api/2.0/pipelines", 502)] * 4
     garbled = cloud.command("deploy", status=1)["error"]

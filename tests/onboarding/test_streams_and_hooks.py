@@ -5,7 +5,7 @@ import pytest
 
 from sdp_dagster import build_definitions
 from sdp_runtime.spec import code_version
-from sdp_runtime.spec.kafka import connector_options
+from sdp_runtime.spec.formats.kafka import connector_options
 from tests.sandbox import files
 
 TOPIC = {"subscribe": "orders", "kafka.bootstrap.servers": "k:9092"}
@@ -133,7 +133,7 @@ def test_event_hubs_becomes_kafka_options_with_each_engines_login_class(project,
 
 
 def test_connectors_are_for_the_projects_that_use_them(project):
-    from sdp_dagster.backends.spark.jars import connectors_for
+    from sdp_dagster.backends.spark.session.jars import connectors_for
 
     def needed(external_writes=False):
         return connectors_for(project.registry().tables.values(), external_writes)

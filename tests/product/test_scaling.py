@@ -13,14 +13,14 @@ from pyspark.errors import PySparkException
 
 from sdp_dagster import build_definitions
 from sdp_dagster.backends.spark import backend
-from sdp_dagster.backends.spark.cluster import check_master, shipped
-from sdp_dagster.backends.spark.session import spark_config
-from sdp_dagster.backends.spark.sizing import settings_for
-from sdp_dagster.backends.spark.stores import Stores
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.files.log import Batch, FileLog
-from sdp_runtime.engine.storage import names_in, remove_tree
-from sdp_runtime.engine.warehouse import read_json
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.session.cluster import check_master, shipped
+from sdp_dagster.backends.spark.session.sizing import settings_for
+from sdp_dagster.backends.spark.session.start import spark_config
+from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
+from sdp_dagster.backends.spark.warehouse.folders import read_json
+from sdp_dagster.backends.spark.warehouse.storage import names_in, remove_tree
+from sdp_dagster.backends.spark.warehouse.stores import Stores
 from tests.object_store import SECRET
 from tests.sandbox import cli
 
@@ -57,7 +57,7 @@ def test_a_store_that_cannot_be_used_says_why(project, bucket, monkeypatch):
         assert SECRET not in error()
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
     assert "127.0.0.1:1 cannot be reached" in error()
-    monkeypatch.setitem(sys.modules, "sdp_dagster.backends.spark.s3", None)
+    monkeypatch.setitem(sys.modules, "sdp_dagster.backends.spark.warehouse.s3.bucket", None)
     assert "`s3` extra" in error()
 
 
@@ -174,7 +174,7 @@ def test_a_file_log_is_read_while_a_run_sums_it_up(tmp_path, monkeypatch):
         writer.commit(Batch(20, {"20.json": [1, 1]}))
         return read_json(*arguments)
 
-    monkeypatch.setattr("sdp_runtime.engine.files.log.read_json", read_late)
+    monkeypatch.setattr("sdp_dagster.backends.spark.sources.files.log.read_json", read_late)
 
     assert len(FileLog(tmp_path).read_files) == 21
 

@@ -31,8 +31,8 @@ def from_catalog(given: str, existing: Existing, findings: Findings) -> None:
     database = database if existing.filled(database).lower() == f"{catalog}.{schema}" else f"{catalog}.{schema}"
 
     # These load Dagster, which no other way of adding needs.
-    from sdp_dagster.backends.databricks.connection import connect
-    from sdp_dagster.backends.databricks.errors import WorkspaceError
+    from sdp_dagster.backends.databricks.client.connection import connect
+    from sdp_dagster.backends.databricks.client.errors import WorkspaceError
 
     try:
         tables = list(connect(existing.project, None).tables(catalog, schema))

@@ -10,8 +10,8 @@ from pathlib import Path
 from sdp_dagster.authoring.add.candidates import Findings
 from sdp_dagster.authoring.add.samples import COMPRESSED
 from sdp_dagster.authoring.add.views import Confined
+from sdp_dagster.backends.spark.sources.files.listing import DataFile, is_hidden
 from sdp_dagster.project.diagnostics import shown_file
-from sdp_runtime.engine.files.listing import DataFile, is_hidden
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".psv"), "csv"),

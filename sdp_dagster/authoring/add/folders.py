@@ -16,11 +16,11 @@ from sdp_dagster.authoring.add.places import Places, path_stem
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.authoring.add.samples import Unusable
 from sdp_dagster.authoring.add.side_files import SideFiles
+from sdp_dagster.backends.spark.context import some
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.sources.files.listing import DataFile, chosen_files
 from sdp_dagster.project.diagnostics import shown_file
 from sdp_dagster.project.settings.paths import is_on_databricks
-from sdp_runtime.engine.context import some
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.files.listing import DataFile, chosen_files
 from sdp_runtime.spec import Source, StoragePath
 from sdp_runtime.spec.places import split_pattern
 

@@ -10,10 +10,10 @@ from sdp_dagster.authoring.add.csv_layout import csv_layout
 from sdp_dagster.authoring.add.json_layout import json_layout
 from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.samples import OTHER_CODECS, Layout, Unusable, heads
+from sdp_dagster.backends.spark.sources.files import partitions
+from sdp_dagster.backends.spark.sources.files.listing import DataFile
 from sdp_dagster.project.expressions.ddl import DdlError, parse_schema
-from sdp_runtime.engine.files import partitions
-from sdp_runtime.engine.files.listing import DataFile
-from sdp_runtime.spec.files import FIXED_COLUMNS
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS
 
 _RESCUED = "_rescued_data"
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from sdp_runtime.spec import Source, StoragePath, kafka
+from sdp_runtime.spec import Source, StoragePath
+from sdp_runtime.spec.formats import kafka
 from sdp_runtime.spec.places import split_pattern
 
 NAME_FILTERS = ("pathglobfilter", "filenamepattern")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from sdp_dagster.authoring.add.samples import Layout
-from sdp_runtime.engine.context import some
+from sdp_dagster.backends.spark.context import some
 
 
 def compare_columns(by_file: Mapping[str, Iterable[str]], layout: Layout) -> None:

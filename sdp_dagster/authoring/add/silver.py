@@ -16,7 +16,7 @@ from sdp_dagster.project.checks.conventions import column_rank
 from sdp_dagster.project.lineage.columns import MORE
 from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.flows.quoting import identifier
-from sdp_runtime.spec.files import rescue_column
+from sdp_runtime.spec.formats.files import rescue_column
 from sdp_runtime.spec.model import AUDIT_NAMES
 
 

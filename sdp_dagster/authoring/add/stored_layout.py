@@ -12,14 +12,14 @@ from pyspark.sql import types as T
 
 from sdp_dagster.authoring.add.samples import Layout, Unusable
 from sdp_dagster.authoring.add.shapes import compare_columns
-from sdp_dagster.backends.spark.session import spark_session
-from sdp_dagster.backends.spark.sizing import QUICK_START
-from sdp_runtime.engine.context import Report, configured_session
-from sdp_runtime.engine.errors import EngineError, describe
-from sdp_runtime.engine.files.format import FileFormat
-from sdp_runtime.engine.files.listing import DataFile
-from sdp_runtime.engine.files.typed_formats import AvroFormat, OrcFormat, ParquetFormat
-from sdp_runtime.engine.files.xml_format import XmlFormat
+from sdp_dagster.backends.spark.context import Report, configured_session
+from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.session.sizing import QUICK_START
+from sdp_dagster.backends.spark.session.start import spark_session
+from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
+from sdp_dagster.backends.spark.sources.files.formats.typed import AvroFormat, OrcFormat, ParquetFormat
+from sdp_dagster.backends.spark.sources.files.formats.xml import XmlFormat
+from sdp_dagster.backends.spark.sources.files.listing import DataFile
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Session, Source
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from sdp_dagster.backends.databricks.directory import Directory, Remote
-from sdp_dagster.backends.databricks.workspace import Workspace
+from sdp_dagster.backends.databricks.client.workspace import Workspace
+from sdp_dagster.backends.databricks.deploy.directory import Directory, Remote
 from sdp_dagster.changes.plan import Version
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset

@@ -10,24 +10,24 @@ from dagster_databricks import DatabricksClientResource
 
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.databricks.applied import applied_version
-from sdp_dagster.backends.databricks.arrivals import new_files
-from sdp_dagster.backends.databricks.clock import Clock
-from sdp_dagster.backends.databricks.connection import connect
-from sdp_dagster.backends.databricks.deployer import Deployed, Deployer, Purpose
-from sdp_dagster.backends.databricks.directory import Directory
-from sdp_dagster.backends.databricks.errors import Overtaken
-from sdp_dagster.backends.databricks.history import History
-from sdp_dagster.backends.databricks.ownership import instructions
-from sdp_dagster.backends.databricks.pipeline_spec import is_pending
-from sdp_dagster.backends.databricks.refresh import refresh, request_for
-from sdp_dagster.backends.databricks.updates import UpdateChain
-from sdp_dagster.backends.databricks.workspace import Workspace
+from sdp_dagster.backends.databricks.client.clock import Clock
+from sdp_dagster.backends.databricks.client.connection import connect
+from sdp_dagster.backends.databricks.client.errors import Overtaken
+from sdp_dagster.backends.databricks.client.workspace import Workspace
+from sdp_dagster.backends.databricks.deploy.deployer import Deployed, Deployer, Purpose
+from sdp_dagster.backends.databricks.deploy.directory import Directory
+from sdp_dagster.backends.databricks.deploy.ownership import instructions
+from sdp_dagster.backends.databricks.deploy.pipeline_spec import is_pending
+from sdp_dagster.backends.databricks.new_files import new_files
+from sdp_dagster.backends.databricks.updates.chain import UpdateChain
+from sdp_dagster.backends.databricks.updates.history import History
+from sdp_dagster.backends.databricks.updates.refresh import refresh, request_for
+from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.plan import Version
 from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.errors import EngineError
+from sdp_dagster.result import NOT_VALIDATED, RuleCount, TableResult
 from sdp_runtime.lakeflow.dataset import Dataset
-from sdp_runtime.result import NOT_VALIDATED, RuleCount, TableResult
 from sdp_runtime.spec import Flow, Layer, Pipeline, Table
 
 # A pipeline, and the selected tables in it.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sdp_dagster.backends.databricks.connection import connect
-from sdp_dagster.backends.databricks.errors import Denied, Missing
+from sdp_dagster.backends.databricks.client.connection import connect
+from sdp_dagster.backends.databricks.client.errors import Denied, Missing
 from sdp_dagster.project.project import Project
 
 

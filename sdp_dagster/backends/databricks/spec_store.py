@@ -4,10 +4,10 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from sdp_dagster.backends.databricks.clock import Clock
-from sdp_dagster.backends.databricks.errors import Throttled, Unanswered, WorkspaceError
-from sdp_dagster.backends.databricks.redaction import redacted
-from sdp_dagster.backends.databricks.workspace import Json, Workspace
+from sdp_dagster.backends.databricks.client.clock import Clock
+from sdp_dagster.backends.databricks.client.errors import Throttled, Unanswered, WorkspaceError
+from sdp_dagster.backends.databricks.client.workspace import Json, Workspace
+from sdp_dagster.backends.databricks.updates.redaction import redacted
 from sdp_dagster.dataflowspec.destination import SpecTable
 from sdp_dagster.project.settings.models import Target
 from sdp_runtime.flows.quoting import nested

@@ -1,9 +1,9 @@
 """The specs that the warehouse's tables last ran with. Needs no PySpark."""
 
-from sdp_dagster.backends.spark.stores import Stores
+from sdp_dagster.backends.spark.warehouse.state import stored_outputs
+from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.changes.plan import Version
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.state import stored_outputs
 
 
 def applied_version(registry: Registry) -> Version:

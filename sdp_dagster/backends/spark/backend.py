@@ -9,24 +9,24 @@ from pyspark.sql import SparkSession
 
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.applied import applied_version
-from sdp_dagster.backends.spark.cluster import check_shared, is_cluster
-from sdp_dagster.backends.spark.jars import connectors_for
-from sdp_dagster.backends.spark.session import spark_session
-from sdp_dagster.backends.spark.sizing import settings_for
-from sdp_dagster.backends.spark.stores import Stores
+from sdp_dagster.backends.spark.context import Context, Report
+from sdp_dagster.backends.spark.dry_run import Rehearsal
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.scheduler import run_pipeline
+from sdp_dagster.backends.spark.session.cluster import check_shared, is_cluster
+from sdp_dagster.backends.spark.session.jars import connectors_for
+from sdp_dagster.backends.spark.session.sizing import settings_for
+from sdp_dagster.backends.spark.session.start import spark_session
+from sdp_dagster.backends.spark.sources.files.log import FileLog
+from sdp_dagster.backends.spark.sources.files.reader import FileReader
+from sdp_dagster.backends.spark.tables.run import recorded_checks
+from sdp_dagster.backends.spark.warehouse.folders import Warehouse
+from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key
+from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import Version
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.context import Context, Report
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.files.log import FileLog
-from sdp_runtime.engine.files.reader import FileReader
-from sdp_runtime.engine.rehearsal import Rehearsal
-from sdp_runtime.engine.scheduler import run_pipeline
-from sdp_runtime.engine.state import StateStore, TableState, flow_key
-from sdp_runtime.engine.table_run import recorded_checks
-from sdp_runtime.engine.warehouse import Warehouse
-from sdp_runtime.result import RuleCount, TableResult
+from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Flow, Pipeline, Table
 from sdp_runtime.spec.hashing import digest
 

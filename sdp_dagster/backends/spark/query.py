@@ -8,16 +8,16 @@ from pyspark.sql import functions as F
 from sqlglot import exp, parse
 from sqlglot.errors import SqlglotError
 
-from sdp_dagster.backends.spark.jars import connectors_for
-from sdp_dagster.backends.spark.session import spark_session
-from sdp_dagster.backends.spark.stores import Stores
+from sdp_dagster.backends.spark.context import configured_session
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.session.jars import connectors_for
+from sdp_dagster.backends.spark.session.start import spark_session
+from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
+from sdp_dagster.backends.spark.warehouse.folders import Warehouse
+from sdp_dagster.backends.spark.warehouse.state import stored_outputs
+from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.project.diagnostics import closest
 from sdp_dagster.project.expressions.sql import cause
-from sdp_runtime.engine.context import configured_session
-from sdp_runtime.engine.delta_log import last_commit
-from sdp_runtime.engine.errors import EngineError
-from sdp_runtime.engine.state import stored_outputs
-from sdp_runtime.engine.warehouse import Warehouse
 from sdp_runtime.flows.quoting import delta_path, identifier
 from sdp_runtime.spec import Session
 

@@ -12,20 +12,20 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.cluster import is_cluster
-from sdp_dagster.backends.spark.jars import connectors_for
-from sdp_dagster.backends.spark.session import spark_session
-from sdp_dagster.backends.spark.sizing import QUICK_START, settings_for
-from sdp_dagster.backends.spark.stores import Stores
+from sdp_dagster.backends.spark.cancellation import Cancellation
+from sdp_dagster.backends.spark.context import configured_session
+from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.secrets import without_secrets
+from sdp_dagster.backends.spark.session.cluster import is_cluster
+from sdp_dagster.backends.spark.session.jars import connectors_for
+from sdp_dagster.backends.spark.session.sizing import QUICK_START, settings_for
+from sdp_dagster.backends.spark.session.start import spark_session
+from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.dataflowspec.destination import SpecTable
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.engine.cancellation import Cancellation
-from sdp_runtime.engine.context import configured_session
-from sdp_runtime.engine.delta_log import last_commit
-from sdp_runtime.engine.errors import EngineError, describe
-from sdp_runtime.engine.secrets import without_secrets
-from sdp_runtime.engine.storage import AnyPath
 from sdp_runtime.flows.quoting import delta_path
 from sdp_runtime.spec import Session
 

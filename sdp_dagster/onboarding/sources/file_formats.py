@@ -2,7 +2,7 @@
 
 from sdp_dagster.project.documents.block import Block
 from sdp_runtime.spec import Source
-from sdp_runtime.spec.files import FIXED_COLUMNS, fixed_columns, partition_columns
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS, fixed_columns, partition_columns
 
 
 def check_schema(source: Source, details: Block) -> None:

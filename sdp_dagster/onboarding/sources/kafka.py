@@ -8,7 +8,7 @@ from sdp_dagster.onboarding.fields import EVENTHUB_KEYS, FILE_SOURCE, SERVER_SEC
 from sdp_dagster.project.diagnostics import closest, quoted
 from sdp_dagster.project.documents.block import Block
 from sdp_runtime.spec import Sink, Source, StoragePath
-from sdp_runtime.spec.kafka import SERVERS, TOPIC_OPTIONS
+from sdp_runtime.spec.formats.kafka import SERVERS, TOPIC_OPTIONS
 from sdp_runtime.spec.secrets import REFERENCE, reference
 
 E = TypeVar("E", Source, Sink)

@@ -1,6 +1,6 @@
 """The reader options that there are."""
 
-from sdp_runtime.spec.files import FIXED_COLUMNS
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS
 
 FILE_FORMATS = ("json", "csv", "parquet", "avro", "orc", "xml", "text", "binaryFile")
 

@@ -17,7 +17,7 @@ from sdp_dagster.onboarding.sources.option_names import (
 )
 from sdp_dagster.project.diagnostics import closest, misspelling_of, quoted
 from sdp_dagster.project.documents.block import Block, as_flag
-from sdp_runtime.spec.files import EVOLUTION_MODES, byte_count, moment
+from sdp_runtime.spec.formats.files import EVOLUTION_MODES, byte_count, moment
 from sdp_runtime.spec.properties import DELTA_PROPERTIES, applies_locally
 from sdp_runtime.spec.secrets import REFERENCE
 

@@ -13,8 +13,8 @@ from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.expressions.ddl import DdlError, parse_hints, parse_schema
 from sdp_dagster.project.limits import spend
 from sdp_runtime.spec import FileMetadata, Hook, Location, Schema, Source
-from sdp_runtime.spec.files import FILE_METADATA, evolution_mode
-from sdp_runtime.spec.kafka import FORMATS as KAFKA_FORMATS
+from sdp_runtime.spec.formats.files import FILE_METADATA, evolution_mode
+from sdp_runtime.spec.formats.kafka import FORMATS as KAFKA_FORMATS
 from sdp_runtime.spec.model import SOURCE_FORMATS
 
 _SNAPSHOT_FORMATS = ("delta", "csv", "json", "parquet", "avro", "orc", "xml")

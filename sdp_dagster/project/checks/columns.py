@@ -13,7 +13,8 @@ from sdp_dagster.project.expressions.ddl import struct_fields
 from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
-from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table, kafka
+from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table
+from sdp_runtime.spec.formats import kafka
 
 
 class ColumnChecker:

@@ -9,7 +9,7 @@ from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.limits import spend
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.settings.models import Tolerance
-from sdp_runtime.result import RuleCount
+from sdp_dagster.result import RuleCount
 from sdp_runtime.spec import Expectation, Table
 
 # By table and check.

@@ -8,8 +8,9 @@ from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, Known, keyed
 from sdp_dagster.project.lineage.queries import Answer, answer
 from sdp_runtime.flows.quoting import identifier, literal
-from sdp_runtime.spec import Cdc, Flow, Source, Table, kafka
-from sdp_runtime.spec.files import FILE_METADATA, fixed_columns, partition_columns, rescue_column
+from sdp_runtime.spec import Cdc, Flow, Source, Table
+from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats.files import FILE_METADATA, fixed_columns, partition_columns, rescue_column
 from sdp_runtime.spec.model import AUDIT_TIME
 
 CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}

@@ -1,0 +1,89 @@
+"""A pipeline's spec as the API takes it. A PUT replaces all of it, so ours is laid over what is there."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sdp_dagster.backends.databricks.deploy.artifact import ENTRY_NAME
+from sdp_dagster.project.lakeflow_pipelines import MAPS, OUR_TAG, LakeflowPipeline
+from sdp_runtime.lakeflow.deployment import Deployment
+from sdp_runtime.spec.hashing import digest
+
+Spec = dict[str, Any]
+# Tables that were deployed for a full refresh which has not finished. Digests, since its size limit is unknown.
+_PENDING = "sdp_dagster.pendingFullRefresh"
+
+
+def new_spec(wanted: LakeflowPipeline) -> Spec:
+    """Set at creation only. Named flows may be qualified by the default schema, so it never changes."""
+    catalog, schema, _ = wanted.datasets[0].name.split(".")
+    return {"name": wanted.name, "catalog": catalog, "schema": schema, "serverless": True, "continuous": False}
+
+
+def merged(current: Spec, earlier: Mapping[str, Any], deployment: Deployment, folder: str) -> Spec:
+    """`earlier` is what we set last time. Any other setting is someone else's, and stays."""
+    settings = deployment.settings
+    spec = {key: value for key, value in current.items() if key in settings or key not in earlier}
+    if "serverless" in earlier and "serverless" not in settings:
+        spec["serverless"] = True
+    for key, value in settings.items():
+        if key in MAPS:
+            spec[key] = {k: v for k, v in current.get(key, {}).items() if k not in earlier.get(key, {})} | value
+        elif earlier.get(key) != value or not _holds(current.get(key), value):
+            spec[key] = value
+    if spec.get("serverless"):
+        spec.pop("clusters", None)
+    tables = [dataset.table for dataset in deployment.datasets]
+    if (
+        spec.get("serverless")
+        or "edition" not in spec
+        or any(table.expectations or table.predicate for table in tables)
+    ):
+        spec["edition"] = "ADVANCED"
+    elif spec["edition"].upper() == "CORE" and any(table.cdc for table in tables):
+        spec["edition"] = "PRO"
+    return spec | {"root_path": folder, "libraries": [{"file": {"path": f"{folder}/{ENTRY_NAME}"}}]}
+
+
+def own_part(spec: Spec, wanted: LakeflowPipeline) -> Spec:
+    """For printing. Someone else's settings may hold credentials."""
+    basics = ("name", "catalog", "schema", "serverless", "edition", "root_path", "libraries")
+    return {key: spec[key] for key in basics if key in spec} | dict(wanted.settings)
+
+
+def differs(current: Spec, spec: Spec) -> bool:
+    """The server leaves out what is false or empty."""
+    return any((current.get(key) or None) != (spec.get(key) or None) for key in {*current, *spec})
+
+
+def deployed_folder(spec: Spec) -> str | None:
+    """None for a pipeline that runs someone else's code."""
+    paths = [library.get("file", {}).get("path", "") for library in spec.get("libraries", ())]
+    ours = OUR_TAG in spec.get("tags", {}) and len(paths) == 1 and paths[0].endswith(f"/{ENTRY_NAME}")
+    return paths[0].rpartition("/")[0] if ours else None
+
+
+def is_pending(spec: Spec, name: str) -> bool:
+    return _mark(name) in _pending(spec)
+
+
+def with_pending(spec: Spec, add: Collection[str] = (), remove: Collection[str] = ()) -> Spec:
+    marks = (_pending(spec) | set(map(_mark, add))) - set(map(_mark, remove))
+    others = {key: value for key, value in spec.get("configuration", {}).items() if key != _PENDING}
+    return spec | {"configuration": others | ({_PENDING: ",".join(sorted(marks))} if marks else {})}
+
+
+def _pending(spec: Spec) -> set[str]:
+    return set(filter(None, spec.get("configuration", {}).get(_PENDING, "").split(",")))
+
+
+def _mark(name: str) -> str:
+    return digest(name)[:10]
+
+
+def _holds(actual: Any, wanted: Any) -> bool:
+    """The server fills in node types and more, which is no difference."""
+    if isinstance(wanted, dict):
+        return all(_holds((actual or {}).get(key), item) for key, item in wanted.items())
+    if isinstance(wanted, list):
+        return len(actual or ()) == len(wanted) and all(map(_holds, actual or (), wanted))
+    return bool((actual or None) == (wanted or None))

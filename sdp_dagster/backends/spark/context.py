@@ -1,0 +1,75 @@
+"""What the tables of one run share."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from pyspark.sql import SparkSession
+
+from sdp_dagster.backends.spark.cancellation import Cancellation
+from sdp_dagster.backends.spark.warehouse.folders import Warehouse
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_runtime.spec import Session, Table
+
+# The engine relies on these, so no setting overrides them.
+_REQUIRED_CONF = {
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.csv.parser.columnPruning.enabled": "false",
+    "spark.sql.json.enablePartialResults": "true",
+    # Spark's default, INT96, overflows in other readers on dates such as 9999-12-31.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.legacy.javaCharsets": "true",
+    "spark.sql.variant.allowDuplicateKeys": "true",
+    # A stream reads on past a widened column. The table that it feeds then widens or says why not.
+    "spark.databricks.delta.typeWidening.enableStreamingSchemaTracking": "false",
+}
+
+
+def configured_session(spark: SparkSession, session: Session, conf: Mapping[str, str]) -> SparkSession:
+    """A session of its own, so that one flow's settings reach no other."""
+    own = spark.newSession()
+    meaning = {"spark.sql.ansi.enabled": str(session.ansi).lower(), "spark.sql.session.timeZone": session.timezone}
+    for key, value in {**meaning, **conf, **_REQUIRED_CONF}.items():
+        own.conf.set(key, value)
+    return own
+
+
+@dataclass(frozen=True)
+class Context:
+    warehouse: Warehouse
+    # Every table of the project, by name.
+    tables: Mapping[str, Table]
+    # Called only when there is work, since it may start the JVM.
+    spark: Callable[[], SparkSession]
+    lock: Callable[[str], AbstractContextManager[object]]
+    # Takes a table's applied spec and its new one, and says why the table must not run.
+    guard: Callable[[Table, Table], str | None]
+    external_writes: bool = False
+    cancellation: Cancellation = field(default_factory=Cancellation)
+
+    def external_path(self, table: Table) -> str | None:
+        if table.path is None or not self.external_writes:
+            return None
+        return table.path.resolved
+
+    def location(self, table: Table) -> AnyPath:
+        external = self.external_path(table)
+        return self.warehouse.path(external) if external else self.warehouse.table_path(table.name)
+
+
+@dataclass
+class Report:
+    """What one table's run has to tell, gathered as it goes."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def some(names: list[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

@@ -1,0 +1,159 @@
+"""Resolves tables against real schemas, and writes nothing."""
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+
+from sdp_dagster.backends.spark.context import Context, Report, configured_session
+from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.schemas import extended, field_paths, find, merges, widened
+from sdp_dagster.backends.spark.secrets import scrubbed
+from sdp_dagster.backends.spark.sources.queries import answered, check_streaming
+from sdp_dagster.backends.spark.sources.readers import reader_for
+from sdp_dagster.backends.spark.tables.cdc import shaped
+from sdp_dagster.backends.spark.tables.merge import END, START
+from sdp_dagster.backends.spark.tables.run import check_edits
+from sdp_dagster.backends.spark.tables.snapshot import versioned
+from sdp_dagster.backends.spark.tables.stateless import check_stateless
+from sdp_dagster.backends.spark.tables.writer import apply_rules, stored_in_quarantine
+from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, empty_frame, type_clash
+from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key
+from sdp_dagster.result import NOT_VALIDATED, TableResult
+from sdp_runtime.flows.rules import Rules
+from sdp_runtime.flows.transform import input_view, selected, with_audit
+from sdp_runtime.spec import Flow, Table
+from sdp_runtime.spec.formats.files import widens_types
+
+_CHANGE_FEED = {"_change_type": T.StringType(), "_commit_version": T.LongType(), "_commit_timestamp": T.TimestampType()}
+
+
+class Rehearsal:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # As a run would leave them. None while a table has no source to take a schema from.
+        self._schemas: dict[str, T.StructType | None] = {}
+        self._failed: set[str] = set()
+
+    def check(self, table: Table, resetting: bool) -> list[TableResult]:
+        """Takes parents first. Returns the table's result, then its quarantine table's."""
+        specs = [table, *([self._context.tables[table.quarantine]] if table.quarantine else [])]
+        causes, report = sorted(self._failed.intersection(table.upstream)), Report()
+        try:
+            if not causes:
+                self._resolve(specs, resetting, report)
+                return [TableResult(spec.name, "unchanged", notes=tuple(report.notes)) for spec in specs]
+            failure = TableResult("", "skipped", error=f"{', '.join(causes)} did not resolve.")
+        except Exception as error:
+            failure = TableResult("", "failed", error=scrubbed(describe(error), table))
+        self._failed.update(spec.name for spec in specs)
+        return [TableResult(spec.name, failure.status, error=failure.error) for spec in specs]
+
+    def _resolve(self, specs: list[Table], resetting: bool, report: Report) -> None:
+        table, store = specs[0], StateStore(self._context.warehouse, specs[0].name)
+        stored = store.load()
+        state = TableState() if stored is None or resetting or store.refresh_request(stored) else stored
+        check_edits(self._context, specs, state)
+        spark = configured_session(self._context.spark(), table.session, {})
+        schemas = {s.name: None if s.is_view else self._stored_schema(spark, s, state) for s in specs}
+        for flow in table.flows:
+            if flow.once and flow_key(flow) in state.flows and state.flows[flow_key(flow)].done:
+                continue
+            session = configured_session(spark, table.session, flow.spark_conf) if flow.spark_conf else spark
+            rows = self._source(session, table, flow, store, state, report)
+            if rows is None:
+                lack = (
+                    "no new snapshot" if flow.kind == "snapshot" else "no DDL file, and no data to infer a schema from"
+                )
+                report.note(f"{NOT_VALIDATED} its source has {lack}.")
+                continue
+            for spec, frame in zip(specs, _written(rows, specs, flow, schemas[table.name]), strict=False):
+                schemas[spec.name] = _joined(schemas[spec.name], frame.schema, widens_types(spec, self._context.tables))
+        for spec in specs:
+            _check_layout(spec, schemas[spec.name])
+        self._schemas |= schemas
+
+    def _stored_schema(self, spark: SparkSession, spec: Table, state: TableState) -> T.StructType | None:
+        path, output = self._context.location(spec), state.outputs.get(spec.name)
+        return DeltaTable(spark, path).read().schema if output and output.delta_id and last_commit(path) else None
+
+    def _source(
+        self, spark: SparkSession, table: Table, flow: Flow, store: StateStore, state: TableState, report: Report
+    ) -> DataFrame | None:
+        if flow.query:
+            # What is read whole has no checkpoint.
+            read = [
+                self._source(
+                    spark,
+                    table,
+                    replace(flow, source=s or flow.source, query=None),
+                    store,
+                    TableState() if s else state,
+                    report,
+                )
+                for s in flow.query.reads
+            ]
+            frames = [frame for frame in read if frame is not None]
+            if len(frames) < len(read):
+                return None
+            check_streaming(spark, table, flow, frames)
+            return answered(spark, table, flow, frames)
+        source = flow.source
+        if source.table in self._schemas and not source.reader:
+            schema = self._schemas[source.table]
+            feed = [T.StructField(*pair) for pair in _CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
+            return None if schema is None else empty_frame(spark, T.StructType([*schema, *feed]))
+        reader = reader_for(self._context, table, flow, report)
+        reader.survey()
+        return reader.preview(spark, store.checkpoint_folder(state, flow))
+
+
+def _written(rows: DataFrame, specs: list[Table], flow: Flow, stored: T.StructType | None) -> list[DataFrame]:
+    """What the flow gives the table, and its quarantine table."""
+    table, rules = specs[0], Rules(specs[0], flow)
+    check_stateless(rows, table, flow)
+    view = input_view(rows, table, flow)
+    for sink in table.sinks if flow.is_input else ():
+        try:
+            selected(view, sink)
+        except Exception as error:
+            error.add_note(f"The sink: {sink.name}.")
+            raise
+    verdicts = apply_rules(view, rules)
+    kept = with_audit(rules.kept(verdicts), table)
+    if flow.cdc and flow.kind == "snapshot":
+        # The table knows the type of its versions better.
+        kept = versioned(table.merging(flow.cdc), kept, 0).drop(
+            *((START, END) if stored and flow.cdc.scd_type == 2 else ())
+        )
+    elif flow.cdc:
+        kept = shaped(table.merging(flow.cdc), kept)[0]
+    return [
+        kept,
+        *([stored_in_quarantine(rules.quarantined(verdicts), specs[1])] if rules.quarantines and specs[1:] else []),
+    ]
+
+
+def _joined(stored: T.StructType | None, new: T.StructType, widen: bool) -> T.StructType:
+    stored = widened(stored, new) if stored and widen else stored
+    if len({name.lower() for name in new.names}) < len(new):
+        twice = next(name for name in new.names if [n.lower() for n in new.names].count(name.lower()) > 1)
+        raise EngineError(f"It would have the column {twice} twice.", "Rename one, or write `* EXCEPT (column)`.")
+    pairs = ((field, stored and find(stored, field.name)) for field in new)
+    if clashes := [
+        (field, old)
+        for field, old in pairs
+        if isinstance(old, T.StructField) and not merges(field.dataType, old.dataType)
+    ]:
+        raise type_clash(clashes)
+    return extended(stored or T.StructType(), new, widen=True)
+
+
+def _check_layout(spec: Table, schema: T.StructType | None) -> None:
+    names = {".".join(path).lower() for path in field_paths(schema)} if schema else set()
+    if schema and (missing := [n for n in (*spec.partition_columns, *spec.cluster_by) if n.lower() not in names]):
+        raise EngineError(
+            f"{spec.name} is laid out by {', '.join(missing)}, and has no such column.",
+            f"It has: {', '.join(schema.names)}.",
+        )

@@ -1,0 +1,169 @@
+"""Starts the one Spark session of a process."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException, PySparkRuntimeError
+from pyspark.java_gateway import ensure_callback_server_started
+from pyspark.logger import PySparkLogger
+from pyspark.sql import SparkSession
+
+from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.secrets import hide, read_secret, secret_texts, without_secrets
+from sdp_dagster.backends.spark.session.cluster import CLUSTER, ONE_MACHINE, check_master, is_cluster, shipped
+from sdp_dagster.backends.spark.session.jars import busiest_jars, connector_jars, jar_paths
+from sdp_dagster.backends.spark.warehouse.s3.settings import s3a_defaults
+from sdp_runtime.spec.secrets import REFERENCE, revealed, written_credentials
+
+_APP_NAME = "sdp-dagster"
+_DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+_JAVA_OPTIONS = "-Duser.language=en -Duser.country=US -Duser.timezone=UTC -Dfile.encoding=UTF-8"
+_INSTALL_JAVA = (
+    "Install Java 17 or later (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`), "
+    "and put it on PATH or set JAVA_HOME."
+)
+_starting = threading.Lock()
+
+
+def spark_session(
+    settings: Callable[[], Mapping[str, str]], log_file: Path, connectors: Collection[str] = ()
+) -> SparkSession:
+    """The running session, or a new one with these settings."""
+    with _starting:
+        if SparkContext._active_spark_context is None:
+            spark = _start(settings(), log_file, connectors)
+        else:
+            spark = SparkSession.builder.getOrCreate()
+        # Two streams that start at once would each try to start this.
+        ensure_callback_server_started(SparkContext._gateway)  # type: ignore[no-untyped-call]
+    if _DELTA_EXTENSION not in (spark.conf.get("spark.sql.extensions", "") or ""):
+        raise EngineError(
+            "This process already runs a Spark session without Delta.",
+            "Configure that session for Delta, or run these assets in a job of their own.",
+        )
+    class_path = spark.conf.get("spark.driver.extraClassPath", "") or ""
+    missing = [name for name in connectors if connector_jars(name)[0].file_name not in class_path]
+    # A session of the user's own may have the connector in some other way.
+    if missing and spark.conf.get("spark.app.name") == _APP_NAME:
+        raise EngineError(
+            f"This process already runs Spark for a project that needs no {missing[0]} connector.",
+            "Run this project's assets in a job of their own.",
+        )
+    return spark
+
+
+def find_java() -> str:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    if java is None:
+        where = f"JAVA_HOME is {home}, which has no bin/java" if home else "there is no `java` on PATH"
+        raise EngineError(f"Spark needs Java, and {where}.", _INSTALL_JAVA)
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
+    version = re.search(r'version "(?:1\.)?(\d+)', banner)
+    if version is None or int(version[1]) < 17:
+        found = f"is Java {version[1]}" if version else f"does not run: {banner.strip()[:200]}"
+        raise EngineError(f"Spark needs Java 17 or later, and {java} {found}.", _INSTALL_JAVA)
+    return java
+
+
+def _start(settings: Mapping[str, str], log_file: Path, connectors: Collection[str]) -> SparkSession:
+    # Imported late: it loads Dagster's whole Spark config schema, which an idle run never needs.
+    from dagster_pyspark import LazyPySparkResource
+
+    check_master(settings.get("spark.master", ""))
+    config = spark_config(settings, jar_paths(find_java(), connectors), log_file.parent, "s3" in connectors)
+    secret = {key for key, value in config.items() if REFERENCE.search(value) or written_credentials(key, value)}
+    secret |= {key for key in config if key.endswith(".access.key")}
+    hide(text for key in secret for text in written_credentials(key, config[key]))
+    config = revealed(config, read_secret)
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        # These print a JSON stack trace for each error that the run reports anyway.
+        PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        with _jvm_environment(log_file, is_cluster(settings)):
+            # What the JVM is launched with shows on its command line. Credentials follow with the session.
+            public = [(key, value) for key, value in config.items() if key not in secret]
+            SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(public))
+            spark: SparkSession = LazyPySparkResource(spark_config=config).spark_session
+    except PySparkRuntimeError as error:
+        raise EngineError(
+            f"Spark did not start: {error}", "Check `spark_conf` in sdp.yml, and Java's output above."
+        ) from error
+    except (Py4JJavaError, PySparkException) as error:
+        fix = f"Check `master` and `spark_conf` in sdp.yml. Spark's log is {log_file}."
+        raise EngineError(f"Spark did not start: {without_secrets(describe(error)).rstrip('.')}.", fix) from None
+    return spark
+
+
+def spark_config(settings: Mapping[str, str], jars: Sequence[Path], folder: Path, uses_s3: bool) -> dict[str, str]:
+    """Our defaults under the target's settings. To the settings that are lists, both add."""
+    config = {
+        "spark.app.name": _APP_NAME,
+        "spark.driver.memory": "2g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.warehouse.dir": str(folder / "spark-warehouse"),
+        # Sessions then share generated code.
+        "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        # A batch is cached for seconds, which does not pay for compressing it.
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",
+        "spark.sql.ui.explainMode": "simple",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        **(CLUSTER if is_cluster(settings) else ONE_MACHINE),
+        **(s3a_defaults(settings) if uses_s3 else {}),
+        **settings,
+    }
+    lists = [
+        ("spark.sql.extensions", _DELTA_EXTENSION, ","),
+        ("spark.driver.extraClassPath", os.pathsep.join(map(str, jars)), os.pathsep),
+        ("spark.driver.extraJavaOptions", _JAVA_OPTIONS, " "),
+    ]
+    if is_cluster(settings):
+        lists += [("spark.jars", shipped(jars, settings), ","), ("spark.executor.extraJavaOptions", _JAVA_OPTIONS, " ")]
+    config |= {key: separator.join(filter(None, (ours, settings.get(key)))) for key, ours, separator in lists}
+    # Last, so that the target's jars still come before Spark's.
+    config["spark.driver.extraClassPath"] += "".join(f"{os.pathsep}{jar}" for jar in busiest_jars())
+    return config
+
+
+def _java_pattern(text: str) -> str:
+    """Without a character that Log4j's own syntax could take."""
+    units = text.encode("utf-16-be", "replace").hex()
+    return "".join(f"\\u{units[i : i + 4]}" for i in range(0, len(units), 4))
+
+
+@contextmanager
+def _jvm_environment(log_file: Path, on_cluster: bool) -> Iterator[None]:
+    wanted = {
+        # Java decodes file names by the locale, whatever its options say.
+        "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+        "LOG4J_CONFIGURATION_FILE": Path(__file__).with_name("log4j2.properties").as_uri(),
+        "SDP_SPARK_LOG": str(log_file),
+        "SDP_SPARK_LOG_HIDES": "|".join(map(_java_pattern, secret_texts())) or "(?!)",
+        # The jars fit the installed PySpark, and not any other Spark on the machine.
+        "SPARK_HOME": str(Path(sys.modules["pyspark"].__path__[0])),
+        # A cluster's executors have to reach the driver.
+        **({} if on_cluster else {"SPARK_LOCAL_IP": "127.0.0.1"}),
+    }
+    before = {name: os.environ.get(name) for name in wanted}
+    os.environ.update(wanted)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,84 @@
+"""Finds a Delta table, and streams from it."""
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sdp_dagster.backends.spark.context import Context, Report
+from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
+from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
+from sdp_dagster.backends.spark.sources.stream import StreamReader
+from sdp_dagster.backends.spark.warehouse.delta.log import has_only_appends, last_commit
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable
+from sdp_dagster.backends.spark.warehouse.state import StateStore
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_runtime.spec import Source
+
+
+class DeltaReader(StreamReader):
+    def __init__(self, context: Context, source: Source, report: Report) -> None:
+        self._context = context
+        self._source = source
+        self._report = report
+        self._path: AnyPath | None = None
+        self._start: dict[str, str] = {}
+
+    def survey(self) -> str:
+        self._path = locate(self._context, self._source, self._report)
+        return f"{self._source.table}:{last_commit(self._path) if self._path else None}"
+
+    def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
+        if self._path is None:
+            return 0
+        source_id = DeltaTable(spark, self._path).id
+        if checkpoint.state.source_id not in (None, source_id):
+            raise EngineError(
+                f"Its source {self._source.table} is not the table that it has read so far.",
+                f"Put that table back, or run {FULL_REFRESH}.",
+            )
+        if checkpoint.state.source_id is None and not (checkpoint.folder / "stream").exists():
+            # The same rows as a snapshot gives, for which Delta would first rebuild the table's state.
+            checkpoint.state.from_first_commit = not self._source.options and has_only_appends(self._path)
+        checkpoint.state.source_id = source_id
+        checkpoint.save()
+        self._start = {"startingVersion": "0"} if checkpoint.state.from_first_commit else {}
+        return super().drain(spark, checkpoint, writer)
+
+    def preview(self, spark: SparkSession, checkpoint_folder: AnyPath) -> DataFrame | None:
+        return super().preview(spark, checkpoint_folder) if self._path else None
+
+    def stream(self, spark: SparkSession) -> DataFrame:
+        start = {} if self._source.option("startingTimestamp") else self._start
+        return spark.readStream.format("delta").options(**start).options(**self._source.options).load(str(self._path))
+
+
+def locate(context: Context, source: Source, report: Report, whole: bool = False) -> AnyPath | None:
+    """None while the table waits for its first file. `whole` refuses one whose first load has not ended."""
+    name = source.table
+    assert name is not None
+    if name not in context.tables:
+        return _outside_table(context, source, name)
+    table = context.tables[name]
+    store = StateStore(context.warehouse, table.owner)
+    state = store.load()
+    output = state.outputs.get(name) if state else None
+    if store.refresh_request(state) is None:
+        if output and output.delta_id and (output.facts or not whole) and last_commit(context.location(table)):
+            return context.location(table)
+        if state and state.waiting:
+            report.note(f"Waiting for {name}, which has had no files yet.")
+            return None
+    raise EngineError(
+        f"Its source {name} has not been built, or is halfway through a full refresh.",
+        "Materialize that table first, or select both.",
+    )
+
+
+def _outside_table(context: Context, source: Source, name: str) -> AnyPath:
+    path = context.warehouse.table_path(name)
+    if last_commit(path) is None and source.path:
+        path = context.warehouse.path(source.path.resolved)
+    if last_commit(path) is None:
+        raise EngineError(
+            f"The project does not define its source {name}, and there is no Delta table at {path}.",
+            "Correct the name, or put or link the table there. An onboarding row may also give the source's path.",
+        )
+    return path

@@ -1,0 +1,21 @@
+"""Failures that name a file."""
+
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.sources.files.listing import DataFile
+
+
+class UnreadableFile(EngineError):
+    def __init__(self, file: DataFile, cause: str, fix: str = "") -> None:
+        fix = f"{fix}, or correct or remove the file." if fix else "Correct or remove the file."
+        super().__init__(f"The file {file.uri.removeprefix('file:')} {cause}.", fix)
+
+
+class VanishedFile(EngineError):
+    def __init__(self, file: DataFile) -> None:
+        super().__init__(
+            f"The file {file.uri.removeprefix('file:')} was listed, and is gone.", "Run again, with or without it."
+        )
+
+
+class CorruptFile(UnreadableFile):
+    """One that `ignoreCorruptFiles` passes over."""

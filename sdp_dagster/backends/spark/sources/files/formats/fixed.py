@@ -1,0 +1,53 @@
+"""Text and binary files, whose columns do not depend on their content."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sdp_dagster.backends.spark.context import some
+from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileFormat, well_formed
+from sdp_dagster.backends.spark.sources.files.listing import DataFile
+from sdp_runtime.spec.formats.files import fixed_columns
+
+
+class FixedFormat(FileFormat[str]):
+    @abstractmethod
+    def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
+        """The format's columns and FILE."""
+
+    def infer(self, groups: Mapping[str, Sequence[DataFile]], known: T.StructType | None) -> T.StructType:
+        columns = fixed_columns(self.source).items()
+        return T.StructType([T.StructField(name, T.DataType.fromDDL(kind)) for name, kind in columns])
+
+    def parse(self, shape: str, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
+        rows = self._rows(shape, files)
+        held = {name.lower(): rows[at] for at, name in enumerate(fixed_columns(self.source))}
+        if missing := [name for name in schema.names if name.lower() not in held]:
+            self.report.note(f"Neither the files nor their folders have {some(missing)}, so the rows have NULL there.")
+        values = (held.get(f.name.lower(), F.lit(None)).cast(f.dataType).alias(f.name) for f in schema)
+        return rows.select(*values, FILE, *well_formed())
+
+    def may_hold(self, shape: str, name: str) -> bool:
+        return name in fixed_columns(self.source)
+
+
+class TextFormat(FixedFormat):
+    """A file's shape is its encoding."""
+
+    def shape(self, file: DataFile) -> str:
+        return self.sniff(file)[0]
+
+    def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
+        return self.lines(shape, files, whole=self.source.flag("wholeText"))
+
+
+class BinaryFormat(FixedFormat):
+    def shape(self, file: DataFile) -> str:
+        return ""
+
+    def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
+        rows = self.load(self.spark.read.format("binaryFile").options(**self.options), files)
+        return rows.select(*fixed_columns(self.source), F.col("_metadata").alias(FILE))

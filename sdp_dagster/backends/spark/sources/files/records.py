@@ -1,0 +1,186 @@
+"""From parsed records to a source's rows, accounting for all that did not fit."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from sdp_dagster.backends.spark.context import some
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.schemas import find
+from sdp_dagster.backends.spark.sources.files import partitions
+from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat, json_object
+from sdp_dagster.backends.spark.sources.files.schema import Groups, corrupt_column
+from sdp_dagster.backends.spark.tables.caching import held
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_runtime.flows.quoting import delta_path
+from sdp_runtime.flows.transform import column, with_file_metadata
+from sdp_runtime.spec.formats.files import FILE_METADATA, rescue_column
+
+_BLANK, _GARBLED = "__sdp_blank", "__sdp_garbled"
+_FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in FILE_METADATA.items())}>"
+
+
+class RowBuilder:
+    def __init__(self, files: FileFormat[Any], schema: T.StructType, partition_keys: list[str]) -> None:
+        self._files = files
+        self._source = source = files.source
+        self._schema = schema
+        self._keys = {key.lower() for key in partition_keys}
+        self._rescue, self._corrupt = rescue_column(source), corrupt_column(source)
+        default = "DROPMALFORMED" if source.option("badRecordsPath") else "PERMISSIVE"
+        self._mode = (source.option("mode") or default).upper()
+        ours = {(self._rescue or "").lower(), self._corrupt.lower()}
+        # Partition columns are in the path, and the reader fills the other two.
+        self._in_files = T.StructType([f for f in schema if f.name.lower() not in ours | self._keys])
+        # With a rescue column, a value of the wrong type costs a record nothing.
+        self._malformed = F.col(BROKEN) if self._rescue else F.col(TEXT).isNotNull()
+        self._leftover = F.col(REST).isNotNull() & ~self._malformed
+
+    def no_rows(self) -> DataFrame:
+        extra = T.DataType.fromDDL(f"{FILE} {_FILE_TYPE}, {REST} string, {TEXT} string, {BROKEN} boolean")
+        assert isinstance(extra, T.StructType)
+        parsed = empty_frame(self._files.spark, T.StructType([*self._schema, *extra]))
+        return self._rows(parsed)
+
+    @contextmanager
+    def read(self, groups: Groups, malformed_table: AnyPath, txn: Txn) -> Iterator[DataFrame]:
+        if not groups:
+            yield self.no_rows()
+            return
+        with ExitStack() as stack:
+            parsed = stack.enter_context(held(reduce(DataFrame.union, (self._parse(*g) for g in groups.items()))))
+            counts = self._count(parsed)
+            if counts.put_off:
+                wanted, put_off = self._wanted(next(iter(groups))), F.col(BROKEN).isNull()
+                late = self._completed(self._files.parse_put_off(parsed.where(put_off), wanted), wanted)
+                parsed = parsed.where(~put_off).union(stack.enter_context(held(late)))
+                counts = self._count(parsed)
+            found = self._with_examples(parsed, counts)
+            if found.malformed and self._mode == "FAILFAST":
+                raise EngineError(
+                    f"The mode is FAILFAST, and {unquote(found.file)} has a malformed record.",
+                    "Correct or remove the file, or use the mode PERMISSIVE.",
+                )
+            yield self._rows(parsed)
+            self._account(found, parsed, malformed_table, txn)
+
+    def _wanted(self, shape: Any) -> T.StructType:
+        # A file may repeat its partition columns, and then they are no strangers.
+        names = {*self._in_files.names}
+        names |= {n for n in self._schema.names if n.lower() in self._keys and self._files.may_hold(shape, n)}
+        return T.StructType([f for f in self._schema if f.name in names])
+
+    def _parse(self, shape: Any, files: Any) -> DataFrame:
+        wanted = self._wanted(shape)
+        return self._completed(self._files.parse(shape, files, wanted), wanted)
+
+    def _completed(self, parsed: DataFrame, wanted: T.StructType) -> DataFrame:
+        """With all of the schema's columns."""
+        values, lost = [], []
+        for field in self._schema:
+            value = column(field.name) if field.name in wanted.names else F.lit(None).cast(field.dataType)
+            if field.name.lower() in self._keys:
+                text = partitions.text_of(field.name, F.col(f"{FILE}.file_path"))
+                typed = text.try_cast(field.dataType)
+                value = F.coalesce(typed, value)
+                lost.append(F.when(typed.isNull(), text).alias(field.name))
+            values.append(value.alias(field.name))
+        file = F.struct(*(F.col(FILE)[name].alias(name) for name in FILE_METADATA))
+        if self._source.metadata is None and not lost:
+            # It would be cached with every row, and is larger than most.
+            file = F.when(F.col(REST).isNotNull() | F.col(TEXT).isNotNull(), file)
+        rest = _joined(F.col(REST), json_object(lost))
+        # Here, so that counting them does not read every cached column again.
+        names = self._in_files.names
+        texts = [column(f.name) for f in self._in_files if isinstance(f.dataType, T.StringType)]
+        blank = ~_any([*(column(name).isNotNull() for name in names), rest.isNotNull()])
+        garbled = _any([text.contains("\ufffd") for text in texts])
+        return parsed.select(
+            *values, file.alias(FILE), rest.alias(REST), TEXT, BROKEN, blank.alias(_BLANK), garbled.alias(_GARBLED)
+        )
+
+    def _rows(self, parsed: DataFrame) -> DataFrame:
+        if self._mode == "DROPMALFORMED":
+            parsed = parsed.where(~self._malformed)
+        filled: dict[str, Column] = {}
+        if find(self._schema, self._corrupt) or self._source.option("columnNameOfCorruptRecord"):
+            filled[self._corrupt] = F.when(self._malformed, F.col(TEXT))
+        if self._rescue:
+            path = json_object([F.col(f"{FILE}.file_path").alias("_file_path")])
+            filled[self._rescue] = F.when(F.col(REST).isNotNull(), _joined(F.col(REST), path))
+        commented = (column(f.name).alias(f.name, metadata=f.metadata) for f in self._schema)
+        rows = parsed.select(*commented, FILE, REST, TEXT, BROKEN).withColumns(filled)
+        if self._source.metadata is None:
+            return rows.drop(FILE, REST, TEXT, BROKEN)
+        if not find(self._schema, "_metadata"):
+            rows = rows.withColumn("_metadata", F.col(FILE))
+        return with_file_metadata(rows.drop(FILE, REST, TEXT, BROKEN), self._source.metadata)
+
+    def _count(self, parsed: DataFrame) -> Row:
+        return parsed.agg(
+            F.count_if(F.col(BROKEN).isNull()).alias("put_off"),
+            F.count_if(self._malformed).alias("malformed"),
+            F.count_if(BROKEN).alias("broken"),
+            F.count_if(F.col(_BLANK) & ~self._malformed).alias("blank"),
+            F.count_if(self._leftover).alias("leftovers"),
+            F.count_if(_GARBLED).alias("garbled"),
+        ).collect()[0]
+
+    def _with_examples(self, parsed: DataFrame, counts: Row) -> Any:
+        if not counts.malformed and not counts.leftovers:
+            return counts
+        # Apart from the counts, because Spark is much slower to aggregate text.
+        examples = parsed.where(self._malformed | self._leftover).agg(
+            F.min(F.when(self._malformed, F.col(f"{FILE}.file_name"))).alias("file"),
+            F.max(F.when(self._leftover, F.json_object_keys(REST))).alias("keys"),
+        )
+        return Row(**counts.asDict(), **examples.collect()[0].asDict())
+
+    def _account(self, found: Any, parsed: DataFrame, malformed_table: AnyPath, txn: Txn) -> None:
+        report = self._files.report
+        if found.malformed:
+            records = parsed.where(self._malformed).select(
+                F.col(f"{FILE}.file_path"), F.col(TEXT).alias("record"), F.current_timestamp().alias("read_at")
+            )
+            DeltaTable(self._files.spark, malformed_table).append(records, txn.step("malformed"))
+            report.counts["rows_malformed"] += found.malformed
+            fate = "were left out" if self._mode == "DROPMALFORMED" else "have NULL for what could not be read"
+            report.note(
+                f"Malformed records: {found.malformed}, first in {unquote(found.file)}. They {fate}. "
+                f"Their text is in {delta_path(str(malformed_table))}."
+            )
+            if found.broken and self._files.malformed_note:
+                report.note(self._files.malformed_note)
+        if found.leftovers and self._rescue:
+            report.counts["rows_rescued"] += found.leftovers
+            report.note(f"Rows with values in {self._rescue}: {found.leftovers} (such as {some(found['keys'])}).")
+        elif found.leftovers:
+            report.note(
+                f"Rows with fields that the schema lacks: {found.leftovers} (such as {some(found['keys'])}). "
+                "Add them to the schema, or keep them with the reader option `rescuedDataColumn`. "
+                "If only their letter case differs, set `readerCaseSensitive: false`."
+            )
+        if found.blank:
+            report.note(f"Records with no value at all, read as rows of NULL: {found.blank}.")
+        if found.garbled:
+            report.note(
+                f"Rows with the replacement character U+FFFD: {found.garbled}. Check the reader option `encoding`."
+            )
+
+
+def _any(conditions: list[Column]) -> Column:
+    """A chain of ORs over a wide table would overflow the analyzer's stack."""
+    return F.coalesce(*(F.when(condition, True) for condition in conditions), F.lit(False))
+
+
+def _joined(left: Column, right: Column) -> Column:
+    """Two JSON objects as one. Either may be NULL."""
+    both = F.concat(F.left(left, F.length(left) - 1), F.lit(","), F.substr(right, F.lit(2)))
+    return F.coalesce(both, left, right)

@@ -1,0 +1,33 @@
+"""The reader for each kind of source."""
+
+from sdp_dagster.backends.spark.context import Context, Report
+from sdp_dagster.backends.spark.sources.base import Reader
+from sdp_dagster.backends.spark.sources.delta import DeltaReader
+from sdp_dagster.backends.spark.sources.files.reader import FileReader
+from sdp_dagster.backends.spark.sources.kafka import KafkaReader
+from sdp_dagster.backends.spark.sources.queries import BatchQuery, StreamQuery
+from sdp_dagster.backends.spark.sources.snapshots import FileSnapshots, OwnSnapshots, TableSnapshots
+from sdp_dagster.backends.spark.sources.stream import OwnFormatReader
+from sdp_runtime.spec import Flow, Table
+from sdp_runtime.spec.formats import kafka
+
+
+def reader_for(context: Context, table: Table, flow: Flow, report: Report) -> Reader:
+    if flow.is_batch_query:
+        return BatchQuery(context, table, flow, report)
+    reader = _source_reader(context, table, flow, report)
+    return StreamQuery(reader, context, table, flow, report) if flow.query else reader
+
+
+def _source_reader(context: Context, table: Table, flow: Flow, report: Report) -> Reader:
+    source = flow.source
+    if flow.kind == "snapshot":
+        kind = OwnSnapshots if source.reader else TableSnapshots if source.table else FileSnapshots
+        return kind(context, table, flow, report)
+    if source.reader:
+        return OwnFormatReader(table, flow)
+    if source.format in kafka.FORMATS:
+        return KafkaReader(source, report)
+    if source.format == "delta":
+        return DeltaReader(context, source, report)
+    return FileReader(context, source, table.session.timezone, report)

@@ -1,0 +1,270 @@
+"""One run of a table, together with its quarantine table."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from pyspark.sql import SparkSession
+
+from sdp_dagster.backends.spark.cancellation import INTERRUPTED
+from sdp_dagster.backends.spark.context import Context, Report, configured_session
+from sdp_dagster.backends.spark.errors import EngineError, RuleViolation, describe
+from sdp_dagster.backends.spark.secrets import scrubbed
+from sdp_dagster.backends.spark.sources.base import Checkpoint, Reader
+from sdp_dagster.backends.spark.sources.kafka import FROM_NOW_ON
+from sdp_dagster.backends.spark.sources.readers import reader_for
+from sdp_dagster.backends.spark.tables.compaction import compact
+from sdp_dagster.backends.spark.tables.output import Output
+from sdp_dagster.backends.spark.tables.sinks import SinkWriter, is_allowed
+from sdp_dagster.backends.spark.tables.writer import QUARANTINE_FILTERED, FlowWriter, now
+from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
+from sdp_dagster.backends.spark.warehouse.delta.table import Txn
+from sdp_dagster.backends.spark.warehouse.state import OutputState, StateStore, TableState, flow_key, rule_key
+from sdp_dagster.result import RuleCount, Status, TableFacts, TableResult
+from sdp_runtime.spec import Flow, Sink, Table, spec_hash
+from sdp_runtime.spec.hashing import digest
+
+_CDC_NOTES = {
+    "null_keys": "Change rows with a NULL key, which matches other NULL keys",
+    "null_sequences": "Change rows with a NULL sequence, which sorts first",
+    "text_sequences": (
+        "Change rows whose sequence is a number held as text, in which 9 comes after 10 "
+        "(give it a type with a DDL file, `cloudFiles.schemaHints` or a cast)"
+    ),
+    "sequence_conflicts": "Sequence values that different changes to one key share, of which one was kept",
+}
+
+
+def recorded_checks(table: Table, state: TableState | None) -> dict[str, RuleCount]:
+    counts = {**state.counts, **_summed(state.unreported), **state.violation} if state else {}
+    return {rule.check: counts[rule_key(rule)] for rule in table.checks if rule_key(rule) in counts}
+
+
+def check_edits(context: Context, specs: Iterable[Table], state: TableState) -> None:
+    for spec in specs:
+        output = state.outputs.get(spec.name)
+        exists = output and (output.delta_id or (output.may_adopt and last_commit(context.location(spec))))
+        if output and exists and output.applied and (refusal := context.guard(output.applied, spec)):
+            raise EngineError(refusal)
+
+
+def _summed(batches: Mapping[str, Mapping[str, RuleCount]]) -> dict[str, RuleCount]:
+    total: dict[str, RuleCount] = {}
+    for counts in batches.values():
+        for key, new in counts.items():
+            old = total.get(key, RuleCount(0, 0, ""))
+            total[key] = RuleCount(old.passed + new.passed, old.failed + new.failed, new.counted_at)
+    return total
+
+
+class TableRun:
+    def __init__(self, context: Context, table: Table) -> None:
+        self._context = context
+        self._table = table
+        self._specs = [table, *([context.tables[table.quarantine]] if table.quarantine else [])]
+        self._store = StateStore(context.warehouse, table.name)
+        self._state = TableState()
+        self._report = Report()
+        self._sinks = [sink for sink in table.sinks if is_allowed(context, sink)]
+        self._sent: dict[str, TableResult] = {}
+
+    def run(self) -> list[TableResult]:
+        """The table's result, then its quarantine table's. A failure is a result too."""
+        try:
+            with self._context.lock(self._table.name):
+                changed = self._advance()
+        except Exception as error:
+            counts = error.counts if isinstance(error, RuleViolation) else {}
+            checks = {r.check: counts[rule_key(r)] for r in self._table.checks if rule_key(r) in counts}
+            return [self._result(spec, "failed", checks, self._cause(error)) for spec in self._specs]
+        checks = recorded_checks(self._table, self._state)
+        return [self._result(s, "updated" if s.name in changed else "unchanged", checks) for s in self._specs]
+
+    def _advance(self) -> set[str]:
+        """Brings the tables up to date, and returns the names of those that changed."""
+        stored = self._store.load()
+        refresh = self._store.refresh_request(stored)
+        if refresh and not all(spec.resettable for spec in self._specs):
+            self._store.clear_refresh_request(refresh)
+            self._report.note("A full refresh that had not begun is withdrawn: `pipelines.reset.allowed` is false.")
+            refresh = None
+        state = self._state = TableState(refreshed_by=refresh) if refresh or stored is None else stored
+        check_edits(self._context, self._specs, state)
+        flows = [f for f in self._table.flows if not (f.once and self._has_run(f))]
+        readers = [(flow, reader_for(self._context, self._table, flow, self._report)) for flow in flows]
+        # Before any reading, so that a file which lands during the run is new to the next one.
+        surveys = {flow_key(flow): reader.survey() for flow, reader in readers}
+        if state.fingerprint and state.fingerprint == self._fingerprint(surveys):
+            return set()
+
+        spark = configured_session(self._context.spark(), self._table.session, {})
+        self._context.cancellation.watch(spark)
+        self._context.cancellation.check()
+        outputs = [self._output(spec, refreshing=refresh is not None) for spec in self._specs]
+        for output in outputs:
+            output.verify(spark)
+            output.verify_writes(state.flows.values())
+        if state.fingerprint is None:
+            self._store.remove_partial_files(state)
+        state.fingerprint = None
+        self._save()
+        self._store.clear_refresh_request(state.refreshed_by)
+        try:
+            for flow, reader in readers:
+                try:
+                    self._run_flow(spark, flow, reader, outputs)
+                except Exception as error:
+                    if not flow.primary:
+                        error.add_note(f"The flow: {flow.name} ({flow.origin}).")
+                    raise
+        except RuleViolation as violation:
+            state.violation = violation.counts
+            self._save()
+            raise
+        self._sent = {sink.name: self._run_sink(spark, sink) for sink in self._sinks}
+        return self._finish(spark, outputs, surveys)
+
+    def _has_run(self, flow: Flow) -> bool:
+        state = self._state.flows.get(flow_key(flow))
+        return state is not None and state.done
+
+    def _cause(self, error: Exception) -> str:
+        return INTERRUPTED if self._context.cancellation.requested else scrubbed(describe(error), self._table)
+
+    def _output(self, spec: Table, refreshing: bool) -> Output:
+        if spec.path and not self._context.external_writes:
+            self._report.note(
+                f"{spec.name} is in the warehouse, not at {spec.path.written}: "
+                "the target does not set `external_writes: true`."
+            )
+        if spec.row_filter and spec.row_filter.policy:
+            self._report.note(f"Every row of {spec.name} is readable: the target sets `ignore_access_policies`.")
+        stored = self._state.outputs.setdefault(
+            spec.name, OutputState(self._context.external_path(spec), may_replace=refreshing)
+        )
+        return Output(self._context, spec, stored, self._save, self._report)
+
+    def _run_flow(self, spark: SparkSession, flow: Flow, reader: Reader, outputs: list[Output]) -> None:
+        if flow.spark_conf:
+            spark = configured_session(spark, self._table.session, flow.spark_conf)
+        checkpoint = self._checkpoint(flow)
+        cdc_log = self._store.cdc_log(self._state)
+        quarantine = outputs[1] if self._table.quarantine else None
+        writer = FlowWriter(flow, outputs[0], quarantine, cdc_log, self._report, self._before_write)
+        with ThreadPoolExecutor(1, thread_name_prefix="sdp-state") as beside:
+            # It takes as long as a small batch does. If it fails, the write meets the same error.
+            if outputs[0].exists:
+                beside.submit(outputs[0].delta(spark).load_state)
+            handled, begun = reader.drain(spark, checkpoint, writer), checkpoint.state.batches
+        # A killed run may have written all of a `once` flow.
+        if handled or (flow.once and begun and writer.has_written(spark, checkpoint.txn(begun - 1))):
+            checkpoint.state.done = flow.once
+            self._save()
+        elif (like := reader.no_rows(spark, checkpoint)) is not None:
+            writer.prepare(like)
+
+    def _run_sink(self, spark: SparkSession, sink: Sink) -> TableResult:
+        writers, report = [], Report()
+        try:
+            for flow in (flow for flow in self._table.flows if flow.is_input):
+                reader = reader_for(self._context, self._table, flow, report)
+                reader.survey()
+                writers.append(SinkWriter(self._context, self._table, flow, sink))
+                reader.drain(spark, self._checkpoint(flow, sink), writers[-1])
+                # Not before, or a sink that fails would start on a topic later than its table.
+                writers[-1].check_destination(spark)
+        except Exception as error:
+            return TableResult(sink.name, "failed", error=self._cause(error))
+        finally:
+            for note in (
+                note for note in report.notes if note.endswith(FROM_NOW_ON) and note not in self._report.notes
+            ):
+                self._report.note(f"For the sink {sink.name}, {note}")
+        written = sum(writer.rows_written for writer in writers)
+        return TableResult(sink.name, "updated" if written else "unchanged", {"rows_written": written})
+
+    def _checkpoint(self, flow: Flow, sink: Sink | None = None) -> Checkpoint:
+        folder, state = self._store.checkpoint(self._state, flow, sink)
+        app_id = f"sdp/{self._table.name}/{flow_key(flow, sink)}/{state.checkpoint_id}"
+        return Checkpoint(folder, state, app_id, self._save)
+
+    def _before_write(self, txn: Txn, counts: dict[str, RuleCount]) -> None:
+        # The last moment before a batch writes.
+        self._context.cancellation.check()
+        batch = f"{txn.app_id}/{txn.version}"
+        if self._table.is_view:
+            # Its counts are those of all its rows, also when it has none.
+            self._state.unreported = {batch: counts}
+            self._save()
+        elif any(count.passed or count.failed for count in counts.values()):
+            self._state.unreported[batch] = counts
+            self._save()
+        elif self._state.unreported.pop(batch, None):
+            self._save()
+
+    def _finish(self, spark: SparkSession, outputs: list[Output], surveys: dict[str, str | None]) -> set[str]:
+        state, changed = self._state, set()
+        state.waiting = not all(output.exists for output in outputs)
+        self._compact(spark, outputs)
+        for output in (o for o in outputs if o.exists):
+            output.align(spark)
+            before, output.state.facts = output.state.facts, output.facts(spark)
+            if _version(before) != _version(output.state.facts):
+                changed.add(output.spec.name)
+        if not state.counts and not any(o.state.facts and o.state.facts.total_rows for o in outputs):
+            # No row has come yet, so none has failed.
+            state.counts = {rule_key(rule): RuleCount(0, 0, now()) for rule in self._table.checks}
+        state.counts |= _summed(state.unreported)
+        state.unreported, state.violation = {}, {}
+        for flow in self._table.flows:
+            if flow.once and self._has_run(flow):
+                surveys.pop(flow_key(flow), None)
+        is_complete = not state.waiting and all(result.ok for result in self._sent.values())
+        state.fingerprint = self._fingerprint(surveys) if is_complete else None
+        self._save()
+        self._store.remove_old_generations(state)
+        if self._report.counts["rows_filtered"]:
+            self._report.note(f"Rows that the row filter left out: {self._report.counts['rows_filtered']}.")
+        for name, text in _CDC_NOTES.items():
+            if self._report.counts[name]:
+                self._report.note(f"{text}: {self._report.counts[name]}.")
+        return changed
+
+    def _compact(self, spark: SparkSession, outputs: list[Output]) -> None:
+        settled = self._state.settled_files
+        tables = {o.spec.name: (o.path, o.spec.properties) for o in outputs if o.exists and not o.spec.is_view}
+        for name, (path, properties) in {**tables, "cdc": (self._store.cdc_log(self._state), {})}.items():
+            settled[name] = compact(spark, path, properties, settled.get(name, 0), self._report)
+
+    def _fingerprint(self, surveys: dict[str, str | None]) -> str | None:
+        tables = [(spec_hash(spec), last_commit(self._context.location(spec))) for spec in self._specs]
+        return None if None in surveys.values() else digest([surveys, tables, [sink.name for sink in self._sinks]])
+
+    def _save(self) -> None:
+        self._store.save(self._state)
+
+    def _result(
+        self, spec: Table, status: Status, checks: dict[str, RuleCount], error: str | None = None
+    ) -> TableResult:
+        output = self._state.outputs.get(spec.name)
+        facts = output.facts if output and error is None else None
+        # The warehouse may have moved since.
+        facts = replace(facts, location=str(self._context.location(spec))) if facts else None
+        if spec.quarantine_of:
+            counts = {"rows_written": self._report.counts["rows_quarantined"]}
+            counts |= {"rows_filtered": self._report.counts[QUARANTINE_FILTERED]} if spec.predicate else {}
+            return TableResult(spec.name, status, counts, facts=facts, error=error)
+        counts = dict.fromkeys(("rows_read", "rows_written", "rows_dropped", "rows_quarantined"), 0)
+        counts |= {name: count for name, count in self._report.counts.items() if name != QUARANTINE_FILTERED}
+        sinks = tuple(self._sink_result(sink, error is None) for sink in spec.sinks)
+        return TableResult(spec.name, status, counts, checks, facts, error, tuple(self._report.notes), sinks=sinks)
+
+    def _sink_result(self, sink: Sink, table_is_ok: bool) -> TableResult:
+        if sink not in self._sinks:
+            self._report.note(f"The sink {sink.name} is left out: the target does not set `external_writes: true`.")
+        idle: Status = "unchanged" if table_is_ok and sink in self._sinks else "skipped"
+        return self._sent.get(sink.name) or TableResult(sink.name, idle, {"rows_written": 0})
+
+
+def _version(facts: TableFacts | None) -> tuple[str, int] | None:
+    return (facts.delta_id, facts.version) if facts else None

@@ -1,0 +1,196 @@
+"""Takes one flow's batches through its rules into the table and the quarantine table."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from datetime import UTC, datetime
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from sdp_dagster.backends.spark.context import Report
+from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError, RuleViolation, describe
+from sdp_dagster.backends.spark.tables.caching import held
+from sdp_dagster.backends.spark.tables.cdc import ChangeApplier
+from sdp_dagster.backends.spark.tables.outbox import Outbox
+from sdp_dagster.backends.spark.tables.output import Output
+from sdp_dagster.backends.spark.tables.snapshot import SnapshotApplier
+from sdp_dagster.backends.spark.tables.stateless import check_stateless
+from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
+from sdp_dagster.backends.spark.warehouse.state import rule_key
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.result import RuleCount
+from sdp_runtime.flows.rules import Rules
+from sdp_runtime.flows.snapshots import Version
+from sdp_runtime.flows.transform import input_view, is_true, with_audit
+from sdp_runtime.spec import Flow, Table
+
+Applier = ChangeApplier | SnapshotApplier | None
+# Counts the rows that the quarantine table's own filter leaves out.
+QUARANTINE_FILTERED = "quarantine_filtered"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def apply_rules(view: DataFrame, rules: Rules) -> DataFrame:
+    """An input view, judged. An error names its rule."""
+    try:
+        return rules.judge(view)
+    except AnalysisException:
+        for rule in rules.expectations:
+            try:
+                view.where(is_true(rule.condition))
+            except AnalysisException as error:
+                raise EngineError(
+                    f"The rule {rule.name} ({rule.origin}) cannot be evaluated: {describe(error)}"
+                ) from error
+        raise
+
+
+def stored_in_quarantine(rows: DataFrame, table: Table) -> DataFrame:
+    return with_audit(rows.where(table.predicate) if table.predicate else rows, table)
+
+
+class FlowWriter:
+    def __init__(
+        self,
+        flow: Flow,
+        main: Output,
+        quarantine: Output | None,
+        cdc_log: AnyPath,
+        report: Report,
+        before_write: Callable[[Txn, dict[str, RuleCount]], None],
+    ) -> None:
+        self._flow = flow
+        self._main = main
+        self._cdc_log = cdc_log
+        self._rules = Rules(main.spec, flow)
+        self._quarantine = quarantine if self._rules.quarantines else None
+        self._report = report
+        self._before_write = before_write
+        self._is_checked = False
+
+    def prepare(self, like: DataFrame) -> None:
+        """Creates or updates the tables for a source that has no new rows."""
+        self._admit(self._judged(like), self._applier(None), {})
+
+    def write(self, rows: DataFrame, txn: Txn, version: Version | None = None) -> None:
+        outbox = Outbox(rows.sparkSession, self._cdc_log.parent, txn)
+        self._settle(rows.sparkSession, outbox, txn)
+        # Counting cached rows, unlike observing a write, also works when Delta skips a replay.
+        judged, applier = self._judged(rows), self._applier(version)
+        with nullcontext(judged) if self._is_as_good_as_cached(judged) else held(judged) as judged:
+            counts, verdicts = self._count(judged, applier)
+            self._stop_if_broken(counts, verdicts)
+            kept, quarantined = self._admit(judged, applier, counts)
+            # A replay without rows leaves the counts of what was written.
+            if counts["rows_read"] or not self.has_written(rows.sparkSession, txn):
+                self._before_write(txn, verdicts)
+            counts["rows_read"] = rows.count() if self._flow.where or self._flow.transform else counts["rows_read"]
+            to_write = counts.pop("kept")
+            if (to_write or applier) and quarantined is not None and counts["rows_quarantined"]:
+                outbox.keep(quarantined)
+            if applier:
+                applier.apply(kept, txn)
+            elif self._flow.kind == "materialized":
+                self._main.overwrite(kept)
+                counts["rows_written"] = to_write
+            elif to_write:
+                self._main.append(kept, txn.step("main"))
+                counts["rows_written"] = to_write
+            if self._quarantine and quarantined is not None and counts["rows_quarantined"]:
+                if self._quarantine.spec.predicate:
+                    counts[QUARANTINE_FILTERED] = counts["rows_quarantined"] - quarantined.count()
+                    counts["rows_quarantined"] -= counts[QUARANTINE_FILTERED]
+                self._quarantine.append(quarantined, txn.step("quarantine"))
+            outbox.clear()
+            self._report.counts.update(counts)
+
+    def has_written(self, spark: SparkSession, txn: Txn) -> bool:
+        paths = {"main": self._main.path, "log": self._cdc_log}
+        paths |= {"quarantine": self._quarantine.path} if self._quarantine else {}
+        return any(last_commit(path) and DeltaTable(spark, path).holds(txn.step(step)) for step, path in paths.items())
+
+    def _settle(self, spark: SparkSession, outbox: Outbox, txn: Txn) -> None:
+        """Gives the quarantine table what a killed run owes it."""
+        if outbox.exists() and (quarantine := self._quarantine) and self.has_written(spark, txn):
+            step = txn.step("quarantine")
+            # If it has them, the outbox may be half removed.
+            if not (quarantine.exists and quarantine.delta(spark).holds(step)):
+                quarantine.append(quarantine.admit(outbox.read(), appending=True), step)
+        outbox.clear()
+
+    def _judged(self, rows: DataFrame) -> DataFrame:
+        if not self._is_checked:
+            check_stateless(rows, self._main.spec, self._flow)
+            self._is_checked = True
+        return apply_rules(input_view(rows, self._main.spec, self._flow), self._rules)
+
+    def _is_as_good_as_cached(self, judged: DataFrame) -> bool:
+        """The file reader has cached its rows. Rules can be run on them again, if they look at no clock or dice."""
+        flow, jvm = self._flow, judged.sparkSession._jvm
+        if flow.source.format != "cloudFiles" or flow.select or flow.where or flow.transform or flow.query:
+            return False
+        plan = judged._jdf.queryExecution().analyzed()
+        clock = getattr(jvm, "org.apache.spark.sql.catalyst.trees.TreePattern").CURRENT_LIKE()
+        return bool(plan.deterministic() and not plan.containsPattern(clock))
+
+    def _applier(self, version: Version | None) -> Applier:
+        cdc = self._flow.cdc and self._main.spec.merging(self._flow.cdc)
+        if cdc and version is not None:
+            return SnapshotApplier(cdc, self._main, self._report, version)
+        return ChangeApplier(cdc, self._main, self._cdc_log, self._report) if cdc else None
+
+    def _admit(self, judged: DataFrame, applier: Applier, counts: dict[str, int]) -> tuple[DataFrame, DataFrame | None]:
+        kept = with_audit(self._rules.kept(judged), self._main.spec)
+        if self._flow.kind == "materialized":
+            return kept, None
+        kept = applier.prepare(kept) if applier else self._main.admit(kept, bool(counts.get("kept")))
+        if self._quarantine is None:
+            return kept, None
+        quarantined = stored_in_quarantine(self._rules.quarantined(judged), self._quarantine.spec)
+        return kept, self._quarantine.admit(quarantined, bool(counts.get("rows_quarantined")))
+
+    def _count(self, judged: DataFrame, applier: Applier) -> tuple[dict[str, int], dict[str, RuleCount]]:
+        rules = self._rules
+        measures = {
+            "rows_read": F.lit(True),
+            "kept": rules.is_kept(),
+            "rows_dropped": rules.is_dropped(),
+            "rows_quarantined": rules.is_quarantined(),
+        }
+        measures |= {"rows_filtered": rules.is_filtered()} if self._main.spec.predicate else {}
+        for name, measure in applier.measures().items() if applier else ():
+            measures[name] = measure & rules.is_kept()
+        verdicts = [v for r in rules.expectations for v in (~rules.verdict(r), rules.verdict(r))]
+        row = iter(judged.agg(*map(F.count_if, [*measures.values(), *verdicts])).collect()[0])
+        counts, counted_at = {name: next(row) for name in measures}, now()
+        return counts, {rule_key(r): RuleCount(next(row), next(row), counted_at) for r in rules.expectations}
+
+    def _stop_if_broken(self, counts: dict[str, int], verdicts: dict[str, RuleCount]) -> None:
+        broken = [
+            f"the rule {rule.name} ({rule.condition}) failed on {failed} of {counts['rows_read']} rows"
+            for rule in self._rules.expectations
+            if rule.action == "fail" and (failed := verdicts[rule_key(rule)].failed)
+        ]
+        source = self._flow.source
+        if broken:
+            if self._flow.kind == "snapshot":
+                fix = "Correct the rule or the snapshot, and run again."
+            elif self._flow.is_batch_query:
+                fix = "Correct the rule, the query or what it reads, and run again."
+            elif source.table:
+                fix = f"Correct the rule, or correct the rows in {source.table} and run {FULL_REFRESH}."
+            elif source.format == "cloudFiles":
+                fix = "Correct the rule, or correct or remove the file, and run again."
+            else:
+                fix = "The same batch comes again. Correct the rule, or make it a drop or quarantine rule."
+            raise RuleViolation(f"expect_or_fail: {'; '.join(broken)}. The batch wrote nothing.", fix, verdicts)
+        if self._flow.cdc and (outside := counts.pop("outside_where", 0)):
+            raise EngineError(
+                f"The CDC block's `where` ({self._flow.cdc.where}) is not true for {outside} of the changes.",
+                "It is a promise about the source and filters nothing. Widen it, or filter with a drop rule.",
+            )

@@ -1,1 +1,0 @@
-"""Runs a pipeline on open-source Spark and Delta."""

@@ -1,1 +1,0 @@
-"""Incremental file ingestion with the behaviour of Auto Loader."""
