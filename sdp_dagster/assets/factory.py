@@ -9,13 +9,13 @@ from pydantic import Field
 
 from sdp_dagster.assets.checks import check_spec
 from sdp_dagster.assets.dataflowspec import dataflowspec_assets
-from sdp_dagster.assets.file_sensor import file_sensor
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.onboarding_sensor import onboarding_sensor
 from sdp_dagster.assets.pool import warehouse_pool
+from sdp_dagster.assets.sensors.new_files import file_sensor
+from sdp_dagster.assets.sensors.onboarding import onboarding_sensor
+from sdp_dagster.assets.sensors.updates import update_sensor
 from sdp_dagster.assets.step import GroupStep
 from sdp_dagster.assets.translator import SdpTranslator
-from sdp_dagster.assets.update_sensor import update_sensor
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.project.garbage_collection import collecting_rarely

@@ -7,7 +7,7 @@ from pathlib import Path
 import dagster as dg
 from pydantic import BaseModel, Field
 
-from sdp_dagster.authoring.init import DEFAULT_CATALOG, InitError, create_project, default_schema
+from sdp_dagster.authoring.init.project import DEFAULT_CATALOG, InitError, create_project, default_schema
 from sdp_dagster.project.diagnostics import shown_file
 from sdp_dagster.project.documents.file_systems import View
 from sdp_dagster.project.names import dagster_name

@@ -11,7 +11,7 @@ from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.requests import check_request
+from sdp_dagster.assets.sensors.run_tags import check_request
 from sdp_dagster.backends.base import Backend, Progress
 from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.project.registry import Registry

@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from sdp_dagster.cli.add import add
-from sdp_dagster.cli.export import export
-from sdp_dagster.cli.init import init
-from sdp_dagster.cli.mcp import mcp
+from sdp_dagster.cli.commands.add import add
+from sdp_dagster.cli.commands.export import export
+from sdp_dagster.cli.commands.init import init
+from sdp_dagster.cli.commands.mcp import mcp
+from sdp_dagster.cli.commands.schema import schema
 from sdp_dagster.cli.options import (
     Backend,
     BackendOption,
@@ -30,7 +31,6 @@ from sdp_dagster.cli.options import (
     overrides_of,
     project_option,
 )
-from sdp_dagster.cli.schema import schema
 from sdp_dagster.project.garbage_collection import collect_rarely
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -68,7 +68,7 @@ def validate(
     """Check a project offline, and list its tables."""
     if json and github:
         raise typer.BadParameter("It excludes --json.", param_hint="--github")
-    from sdp_dagster.cli.validate import run
+    from sdp_dagster.cli.commands.validate import run
 
     raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), strict, github, json))
 
@@ -92,7 +92,7 @@ def materialize(
     warehouse: Warehouse = None,
 ) -> None:
     """Bring tables up to date in a Dagster run."""
-    from sdp_dagster.cli.materialize import Request, run
+    from sdp_dagster.cli.commands.materialize import Request, run
 
     overrides = overrides_of(target, env, var, maps, backend, mode, warehouse)
     request = Request(select, layer.value if layer else None, changed, full_refresh, dry_run)
@@ -121,7 +121,7 @@ def plan(
 ) -> None:
     """Show what an edit does to each table."""
     from sdp_dagster.changes.plan import BY_WEIGHT
-    from sdp_dagster.cli.plan import run
+    from sdp_dagster.cli.commands.plan import run
 
     kinds = [kind.strip().replace("-", "_") for value in fail_on or () for kind in value.split(",")]
     if unknown := set(kinds).difference(BY_WEIGHT):
@@ -146,7 +146,7 @@ def deploy(
     warehouse: Warehouse = None,
 ) -> None:
     """Create or update the Lakeflow pipelines."""
-    from sdp_dagster.cli.deploy import run
+    from sdp_dagster.cli.commands.deploy import run
 
     raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), dry_run, json))
 
@@ -164,7 +164,7 @@ def fetch(
     warehouse: Warehouse = None,
 ) -> None:
     """Copy side files under /Volumes and /Workspace to this machine."""
-    from sdp_dagster.cli.fetch import run
+    from sdp_dagster.cli.commands.fetch import run
 
     raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), json))
 
@@ -194,7 +194,7 @@ def onboard(
     warehouse: Warehouse = None,
 ) -> None:
     """Write SDP-META's bronze and silver DataflowSpec tables."""
-    from sdp_dagster.cli.onboard import run
+    from sdp_dagster.cli.commands.onboard import run
     from sdp_dagster.dataflowspec.destination import Choices
     from sdp_dagster.dataflowspec.job import Request
 
@@ -224,7 +224,7 @@ def import_tables(
     warehouse: Warehouse = None,
 ) -> None:
     """Turn DataflowSpec tables back into onboarding files."""
-    from sdp_dagster.cli.import_tables import run
+    from sdp_dagster.cli.commands.import_tables import run
     from sdp_dagster.dataflowspec.destination import Choices
     from sdp_dagster.dataflowspec.job import Request
     from sdp_dagster.project.settings.paths import anchored
@@ -257,7 +257,7 @@ def query(
     json: Json = False,
 ) -> None:
     """Read a warehouse's tables with SQL."""
-    from sdp_dagster.cli.query import run
+    from sdp_dagster.cli.commands.query import run
 
     if project is None and (target or var):
         raise typer.BadParameter("It needs --project.", param_hint="--target" if target else "--var")
@@ -278,7 +278,7 @@ def dev(
     warehouse: Warehouse = None,
 ) -> None:
     """Open the Dagster UI on a project."""
-    from sdp_dagster.cli.dev import run
+    from sdp_dagster.cli.commands.dev import run
 
     raise typer.Exit(run(path, overrides_of(target, env, var, maps, backend, mode, warehouse), host, port))
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sdp_dagster.authoring.add import writing
-from sdp_dagster.authoring.adding import AddRequest, add_flows
+from sdp_dagster.authoring.add.command import AddRequest, add_flows
+from sdp_dagster.authoring.add.writing import files as writing
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 
@@ -169,7 +169,7 @@ def test_a_side_file_that_cannot_be_written_leaves_all_as_it_was(project):
 def test_commands_at_the_same_time_lose_no_row(project):
     path = project.write("flows.yml", LIST)
     code = (
-        "import sys; from pathlib import Path; from sdp_dagster.authoring.adding import *\n"
+        "import sys; from pathlib import Path; from sdp_dagster.authoring.add.command import *\n"
         "for i in range(8): add_flows(AddRequest(Path(sys.argv[1]), source=f'x.{sys.argv[2]}{i}', format='delta'))"
     )
     processes = [subprocess.Popen([sys.executable, "-c", code, path, name]) for name in "pq"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sdp_dagster.authoring.add import samples
+from sdp_dagster.authoring.add.layouts import samples
 
 SETTINGS = """
 default_target: dev

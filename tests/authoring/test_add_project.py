@@ -2,7 +2,7 @@
 
 import pytest
 
-from sdp_dagster.authoring.adding import AddRequest, add_flows
+from sdp_dagster.authoring.add.command import AddRequest, add_flows
 from tests.authoring.test_add_folder import add, rows
 from tests.authoring.test_add_lists import from_inventory
 from tests.sandbox import cli

@@ -10,7 +10,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from sdp_dagster.authoring.schema_flows import Vocabulary
+from sdp_dagster.authoring.schema.flows import Vocabulary
 from tests.authoring.test_init import GIT, contents
 from tests.authoring.test_schema import parsed, passes
 from tests.sandbox import Sandbox, cli

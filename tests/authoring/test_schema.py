@@ -11,10 +11,10 @@ import yaml
 from jsonschema import Draft7Validator
 from typer.testing import CliRunner
 
-from sdp_dagster.authoring.schema import KINDS, json_schema, read_vocabulary
-from sdp_dagster.authoring.schema_descriptions import FIELDS
-from sdp_dagster.authoring.schema_flows import Vocabulary
-from sdp_dagster.authoring.schema_settings import settings_schema
+from sdp_dagster.authoring.schema.descriptions import FIELDS
+from sdp_dagster.authoring.schema.files import KINDS, json_schema, read_vocabulary
+from sdp_dagster.authoring.schema.flows import Vocabulary
+from sdp_dagster.authoring.schema.settings import settings_schema
 from sdp_dagster.cli.main import app
 from sdp_dagster.onboarding import fields
 from sdp_dagster.onboarding.sources.reading import _SNAPSHOT_FORMATS

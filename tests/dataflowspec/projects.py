@@ -3,8 +3,8 @@
 import json
 
 from sdp_dagster.dataflowspec.destination import Choices, destination
-from sdp_dagster.dataflowspec.importer import project_files
-from sdp_dagster.dataflowspec.rows import spec_rows
+from sdp_dagster.dataflowspec.reading.importer import project_files
+from sdp_dagster.dataflowspec.writing.spec_rows import spec_rows
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 from tests.sandbox import Sandbox, files

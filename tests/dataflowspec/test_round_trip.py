@@ -6,7 +6,7 @@ import pytest
 
 from sdp_dagster.changes.plan import Version, plan
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
-from sdp_dagster.dataflowspec.review import review
+from sdp_dagster.dataflowspec.writing.review import review
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 from sdp_runtime.spec import code_version

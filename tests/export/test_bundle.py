@@ -15,9 +15,9 @@ from databricks.bundles.pipelines import Pipeline
 from typer.testing import CliRunner
 
 from sdp_dagster.cli.main import app
-from sdp_dagster.export import bundle_jobs
+from sdp_dagster.export.bundle import jobs as bundle_jobs
+from sdp_dagster.export.bundle.schedule import NoQuartzForm, quartz
 from sdp_dagster.export.folder import ExportError, Folder
-from sdp_dagster.export.schedule import NoQuartzForm, quartz
 from tests.sandbox import copy_example, files
 from tests.standin.cloud import Cloud
 from tests.standin.update import graph

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sdp_dagster.export import sql_text
+from sdp_dagster.export.sql import text as sql_text
 from sdp_runtime.spec.formats.kafka import connector_options
 from sdp_runtime.spec.secrets import reference
 from tests.sandbox import Sandbox, copy_example, failed_rows, files

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from sdp_dagster.changes.plan import Version, plan
-from sdp_dagster.export.sql import export_sql
+from sdp_dagster.export.sql.files import export_sql
 from tests.sandbox import Sandbox
 
 SOUND = """SET n = 2; USE CATALOG c; USE SCHEMA s;

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from sdp_dagster.authoring.add.file_systems import Confined, Overlay
 from sdp_dagster.authoring.add.request import AddError, AddRequest
-from sdp_dagster.authoring.add.views import Confined, Overlay
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, shown_file
 from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.documents.file_systems import View

@@ -10,7 +10,7 @@ from sdp_dagster.changes.render import some
 from sdp_dagster.dataflowspec import statements
 from sdp_dagster.dataflowspec.destination import Destination, SpecTable
 from sdp_dagster.dataflowspec.layout import COLUMNS, DataflowSpecError, Row
-from sdp_dagster.dataflowspec.rows import spec_rows
+from sdp_dagster.dataflowspec.writing.spec_rows import spec_rows
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry
 

@@ -1,0 +1,111 @@
+"""The sensor that records Lakeflow updates started outside Dagster."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from sdp_dagster.assets import records
+from sdp_dagster.assets.checks import check_outcome
+from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.sensors.cursor import Memory
+from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.project.registry import Registry
+from sdp_dagster.result import RuleCount, TableResult
+
+if TYPE_CHECKING:
+    from dagster_databricks import DatabricksClientResource
+
+Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+# Dagster ends a tick after 60 seconds.
+_TICK_SECONDS = 35
+
+
+def update_sensor(
+    registry: Registry, graph: AssetGraph, databricks: "DatabricksClientResource | None", prefix: str
+) -> dg.SensorDefinition:
+    observes = any(pipeline.observe_only for pipeline in registry.lakeflow)
+
+    @dg.sensor(
+        name=f"{prefix}lakeflow_updates",
+        description="Records the tables and checks of updates that were started outside Dagster.",
+        minimum_interval_seconds=60,
+        default_status=dg.DefaultSensorStatus.RUNNING if observes else dg.DefaultSensorStatus.STOPPED,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        from sdp_dagster.backends.databricks.client.connection import connect
+        from sdp_dagster.backends.databricks.deploy.directory import Directory
+        from sdp_dagster.backends.databricks.updates.history import History
+        from sdp_dagster.backends.databricks.updates.outside import Position, outside_updates
+
+        memory = Memory(context)
+        stored = memory.load()
+        positions = {id: Position(**position) for id, position in stored.get("pipelines", {}).items()}
+        workspace = connect(registry.project, databricks)
+        directory, recorder = Directory(registry, workspace), _Recorder(registry, graph, context.instance)
+        events: list[Event] = []
+        problems = []
+        deadline, turn, pipelines = time.monotonic() + _TICK_SECONDS, stored.get("turn", 0), registry.lakeflow
+        for _ in pipelines:
+            if time.monotonic() > deadline:
+                break
+            wanted, turn = pipelines[turn % len(pipelines)], (turn + 1) % len(pipelines)
+            try:
+                if id := directory.id_of(wanted):
+                    position = positions.setdefault(id, Position())
+                    history = History(workspace, directory, wanted, id)
+                    for found in outside_updates(workspace, history, wanted, position, recorder.records.claim_on):
+                        events += [e for r in found.results for e in recorder.events(r, r.name in found.overtaken)]
+                        if time.monotonic() > deadline:
+                            break
+                elif wanted.observe_only:
+                    problems.append(f"`pipeline_ids` names no {wanted.layer or 'combined'} pipeline of {wanted.group}.")
+            except EngineError as error:
+                # One pipeline must not hide the others.
+                problems.append(f"{wanted.name}: {error}")
+        for problem in problems:
+            context.log.error(problem)
+        if problems and len(problems) == len(pipelines) and not events:
+            raise dg.Failure("\n".join(problems))
+        state = {"turn": turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
+        reason = " ".join([f"Recorded {len(events)} events of outside updates.", *problems])
+        return dg.SensorResult(asset_events=events, cursor=memory.save(state), skip_reason=reason)
+
+    return sensor
+
+
+class _Recorder:
+    """The instance does not have this tick's events yet, so their versions and counts are kept here."""
+
+    def __init__(self, registry: Registry, graph: AssetGraph, instance: dg.DagsterInstance) -> None:
+        self._registry = registry
+        self._graph = graph
+        self.records = records.Records(instance)
+        self._versions: dict[str, str] = {}
+        self._counts: dict[str, dict[str, RuleCount]] = {}
+
+    def events(self, result: TableResult, overtaken: bool) -> Iterator[Event]:
+        table, key = self._registry.tables[result.name], self._graph.keys[result.name]
+        if overtaken:
+            # As a materialization with checks, it would hide the later one.
+            facts = records.metadata(table, result) if result.ok else {"status": result.status, "error": result.error}
+            yield dg.AssetObservation(key, "An update from before the last run.", facts)
+            return
+        if result.ok:
+            if result.status == "updated" or table.name not in self._versions:
+                self._versions[table.name] = self.records.data_version(key, result)
+            tags = {records.DATA_VERSION: self._versions[table.name]}
+            # A run that was cut short may have got as far as this table.
+            if not self.records.has_recorded(key, result):
+                yield dg.AssetMaterialization(key, metadata=records.metadata(table, result), tags=tags)
+            if result.status == "unchanged" and not result.checks:
+                earlier = self.records.last_counts(key, table, has_run=True) | self._counts.get(table.name, {})
+                result = replace(result, checks=earlier)
+            self._counts[table.name] = dict(result.checks)
+        else:
+            yield dg.AssetObservation(key, metadata={"status": result.status, "error": result.error})
+        yield from records.sink_events(self._graph, result)
+        for rule in (rule for rule in table.checks if rule.check in result.checks):
+            yield dg.AssetCheckEvaluation(key, **check_outcome(self._registry, table, rule, result.checks[rule.check]))

@@ -1,0 +1,207 @@
+"""The JSON Schemas of onboarding, rule and transformation files, from the reader's own lists of keys."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sdp_dagster.authoring.schema import values
+from sdp_dagster.authoring.schema.descriptions import FIELDS
+from sdp_dagster.authoring.schema.values import Json, any_case, one_of, ref
+from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.fields import Choice, Fields, Several
+from sdp_dagster.onboarding.rules import RULE_BLOCKS
+from sdp_dagster.onboarding.sources import kafka, option_names, options
+from sdp_dagster.project.documents.block import FLAG_WORDS
+from sdp_runtime.spec.formats.kafka import FORMATS as TOPIC_FORMATS
+from sdp_runtime.spec.formats.kafka import SERVERS
+
+_ENV = "_{env}"
+_REQUIRED = ("data_flow_id", "data_flow_group", "keys", "sequence_by", "scd_type", "flows", "name", "format", "options")
+_SHARED: Json = {
+    "text": values.text(),
+    "flag": values.flag(FLAG_WORDS),
+    "list": values.one_or_list(ref("text")),
+    "map": values.also({"type": "object", "additionalProperties": ref("text")}, ref("absent")),
+}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a project adds to the format."""
+
+    # Without any, every suffix passes.
+    environments: tuple[str, ...] = ()
+    source_formats: tuple[str, ...] = ()
+    # A hook takes any details and options.
+    has_snapshot_hook: bool = False
+
+
+def onboarding_schema(vocabulary: Vocabulary) -> Json:
+    return _Builder(vocabulary).file(fields.ROW, "row")
+
+
+def transformations_schema() -> Json:
+    schema = _Builder(Vocabulary()).file(fields.TRANSFORMATION, "transformation")
+    schema["definitions"]["transformation"]["required"] = ["target_table"]
+    return schema
+
+
+def rules_schema() -> Json:
+    rule = values.described(values.also({"type": "string"}, {"type": ["number", "boolean"]}), FIELDS["rule"])
+    block = values.also({"type": "object", "additionalProperties": rule}, ref("absent"))
+    rules = {
+        "type": "object",
+        "properties": {name: values.described(block, FIELDS[name]) for name in RULE_BLOCKS.names},
+        "patternProperties": _dead(RULE_BLOCKS),
+        # The lakeflow engine also takes rules without a block around them, but not both forms in one file.
+        "if": {"additionalProperties": {"type": ["string", "number", "boolean"]}},
+        "else": {
+            "properties": dict.fromkeys((*RULE_BLOCKS.names, *RULE_BLOCKS.dead), True),
+            "additionalProperties": False,
+        },
+    }
+    wrapped = {"type": "array", "items": ref("rules"), "maxItems": 1}
+    return {"anyOf": [ref("rules"), wrapped], "definitions": {"rules": rules}}
+
+
+def _dead(known: Fields) -> Json:
+    """As patterns, which editors do not offer."""
+    by_fix: dict[str, list[str]] = {}
+    for name, fix in known.dead.items():
+        by_fix.setdefault(fix, []).append(name)
+    return {
+        f"^{one_of(names)}$": values.refused(f"This key has no effect. {fix}", ref("absent"))
+        for fix, names in by_fix.items()
+    }
+
+
+def _options(names: Iterable[str], prefixes: Iterable[str], others: Json | bool = False) -> Json:
+    """Options are matched in any letter case."""
+    names = sorted(set(names))
+
+    def value(name: str) -> Json:
+        if words := options.CHOICES.get(name.lower()):
+            return values.choice(words)
+        return ref("flag" if name in option_names.FLAG_OPTIONS else "text")
+
+    return {
+        "properties": {name: values.described(value(name), FIELDS.get(name)) for name in names},
+        "patternProperties": {f"{any_case(names)}|^{one_of(prefixes)}": ref("text")},
+        "additionalProperties": others,
+    }
+
+
+def _having(key: str, words: Iterable[str]) -> Json:
+    return {"required": [key], "properties": {key: {"type": "string", "pattern": any_case(words)}}}
+
+
+def _lacking(key: str) -> Json:
+    return {"properties": {key: ref("absent")}}
+
+
+class _Builder:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._definitions = dict(_SHARED)
+
+    def file(self, known: Fields, name: str) -> Json:
+        return {**values.one_or_list(self._named(name, known)), "definitions": self._definitions}
+
+    def _named(self, name: str, known: Fields) -> Json:
+        if name not in self._definitions:
+            required = [key for key in known.names if key in _REQUIRED]
+            self._definitions[name] = {"type": "object", "required": required, **self._keys(known)}
+        return ref(name)
+
+    def _keys(self, known: Fields) -> Json:
+        properties, patterns, conditions = Json(), _dead(known), list[Json]()
+        stems = [name.removesuffix(_ENV) for name in known.names if name.endswith(_ENV)]
+        environments = self._vocabulary.environments or ("dev", "prod")
+        for name in known.names:
+            schema = values.described(self._value(name), FIELDS.get(fields.without_layer(name)))
+            keys = [name.replace("{env}", env) for env in environments]
+            properties |= dict.fromkeys(keys, schema)
+            if name.endswith(_ENV):
+                other = _other_environment(name.removesuffix(_ENV), stems, environments)
+                patterns[other] = ref("text")
+                if self._vocabulary.environments:
+                    # Beside the key of a known environment it is another's. Alone it is a typing mistake.
+                    beside = {"anyOf": [{"required": [key]} for key in keys]}
+                    conditions.append({"if": beside, "else": {"patternProperties": {other: False}}})
+        conditions += self._sources(known)
+        # The reader drops space around a key.
+        patterns[r"^\s|\s$"] = True
+        schema = {"properties": properties, "patternProperties": patterns, "additionalProperties": False}
+        return schema | {"allOf": conditions} if conditions else schema
+
+    def _value(self, name: str) -> Json:
+        shape = fields.shape_of(name)
+        if name == "source_details":
+            # Its keys depend on the format.
+            return values.also({"type": "object"}, ref("absent"))
+        if isinstance(shape, Choice):
+            return values.choice((*shape.words, *(self._vocabulary.source_formats if name == "source_format" else ())))
+        if isinstance(shape, Several):
+            return values.also(values.one_or_list(self._named(fields.without_layer(name), shape.fields)), ref("absent"))
+        if isinstance(shape, Fields):
+            return values.also(self._named(fields.without_layer(name), shape), ref("absent"))
+        return ref(shape)
+
+    def _sources(self, known: Fields) -> list[Json]:
+        """The keys of `source_details` and of the reader options, for each format."""
+        if "source_format" not in known.names:
+            return []
+        reader = "bronze_reader_options" if known is fields.ROW else "reader_options"
+        self._define_sources()
+        members = {
+            ("cloudFiles",): {"source_details": ref("table_or_files"), reader: ref("file_options")},
+            ("delta",): {"source_details": ref("table_or_files"), reader: ref("delta_options")},
+            tuple(TOPIC_FORMATS): {"source_details": ref("topic"), reader: ref("topic_options")},
+        }
+        if not self._vocabulary.has_snapshot_hook:
+            members["snapshot",] = {"source_details": ref("snapshots")}
+        conditions = [
+            {"if": _having("source_format", kinds), "then": {"properties": m}} for kinds, m in members.items()
+        ]
+        if known is not fields.ROW:
+            return conditions
+        silver = {"properties": {"silver_reader_options": ref("delta_options")}}
+        return [
+            # Beside several CDC flows, the row's own source is not read.
+            {"if": _lacking("bronze_cdc_apply_changes_flows"), "then": {"allOf": conditions}},
+            {"if": _lacking("silver_apply_changes_from_snapshot"), "then": silver},
+        ]
+
+    def _define_sources(self) -> None:
+        if "topic" in self._definitions:
+            return
+        files = self._keys(fields.FILE_SOURCE)
+        for_files = [
+            *option_names.ANY_FILE,
+            *option_names.ANY_RECORDS,
+            *(name for names in option_names.BY_FORMAT.values() for name in names),
+            *(f"cloudFiles.{name}" for name in option_names.DATABRICKS_OPTIONS),
+            "databricks.serviceCredential",
+        ]
+        secrets = [
+            key for pair in (fields.SERVER_SECRET_KEYS["source"], *fields.STORE_SECRET_KEYS.values()) for key in pair
+        ]
+        for_topics = [SERVERS, *secrets, *kafka.READ_OPTIONS, *kafka.DATABRICKS_OPTIONS]
+        unknown = values.refused("This is not an option of a topic.", ref("absent"))
+        # A topic's details may also describe it as those of files do.
+        describing = [name.removesuffix("{env}") for name in fields.FILE_SOURCE.names]
+        self._definitions |= {
+            "table_or_files": files,
+            "snapshots": self._keys(fields.SNAPSHOT_SOURCE),
+            "topic": _options(
+                [*for_topics, *fields.EVENTHUB_KEYS, "source_schema_path"], ["kafka.", *describing], unknown
+            ),
+            "topic_options": _options(for_topics, ["kafka."], unknown),
+            "file_options": _options(for_files, ["fs.", "dfs."]),
+            "delta_options": _options(option_names.DELTA_OPTIONS, ["fs.", "dfs."]),
+        }
+
+
+def _other_environment(stem: str, stems: Iterable[str], environments: Iterable[str]) -> str:
+    """Not a longer key, such as `bronze_database_quarantine_qa`, and not a slip before a known suffix."""
+    longer = "".join(f"(?!{other}(?:_|$))" for other in stems if other.startswith(f"{stem}_"))
+    return f"^{longer}{stem}_(?!(?:.*_)?{one_of(environments)}$).+$"

@@ -1,0 +1,83 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sdp_dagster.cli.options import Json
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project is written.")],
+    quickstart: Annotated[bool, typer.Option("--quickstart", help="Ask nothing, and take the defaults.")] = False,
+    catalog: Annotated[str | None, typer.Option(help="The tables' catalog. Default: main.", metavar="NAME")] = None,
+    schema: Annotated[str | None, typer.Option(help="Their schema. Default: DIR's name.", metavar="NAME")] = None,
+    json: Json = False,
+) -> None:
+    """Write a new project that runs at once."""
+    from sdp_dagster.authoring.init.project import (
+        DEFAULT_CATALOG,
+        InitError,
+        check_vacant,
+        create_project,
+        default_schema,
+    )
+    from sdp_dagster.cli import output
+    from sdp_dagster.project.documents.file_systems import View
+
+    catalog = None if catalog is None else _checked(catalog, "--catalog")
+    schema = None if schema is None else _checked(schema, "--schema")
+    asks = not quickstart and None in (catalog, schema)
+    if asks and not (sys.stdin and sys.stdin.isatty()):
+        raise typer.BadParameter("There is no terminal to ask on. Pass --quickstart, or --catalog and --schema.")
+    try:
+        # Before the questions, whose answers would be wasted.
+        check_vacant(folder, View())
+        catalog = catalog or _answer("Catalog of the tables", DEFAULT_CATALOG, asks)
+        schema = schema or _answer("Schema of the tables", default_schema(folder), asks)
+        created = create_project(folder, catalog, schema, View())
+    except InitError as error:
+        if json:
+            output.print_json({"success": False, "files": [], "notes": [], "error": str(error)})
+        output.console(stderr=True).print(f"Nothing was written. {error}", soft_wrap=True)
+        raise typer.Exit(1) from None
+    if json:
+        output.print_json({"success": True, "files": created.files, "notes": created.notes, "error": None})
+        return
+    out = output.console()
+    out.print(f"Wrote {output.counted(len(created.files), 'file')} to {folder}.", soft_wrap=True)
+    for note in created.notes:
+        out.print(note, style="yellow", soft_wrap=True)
+    steps = [
+        *([] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]),
+        "sdp-dagster materialize",
+        f'sdp-dagster query "SELECT * FROM {catalog}.{schema}.silver_orders"',
+        "sdp-dagster dev",
+    ]
+    out.print("\nNext:", *(f"  {step}" for step in steps), sep="\n", soft_wrap=True)
+
+
+def _checked(text: str, flag: str) -> str:
+    from sdp_dagster.authoring.init.project import InitError, checked_name
+
+    try:
+        return checked_name(text)
+    except InitError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None
+
+
+def _answer(question: str, default: str, asks: bool) -> str:
+    """Questions go to standard error, which leaves standard output to --json."""
+    from sdp_dagster.authoring.init.project import InitError, checked_name
+
+    while asks:
+        typer.echo(f"{question} [{default}]: ", nl=False, err=True)
+        line = sys.stdin.buffer.readline().decode(errors="replace")
+        if not line:
+            raise InitError("The input ended before the last answer. Run it again, or pass --quickstart.")
+        try:
+            return checked_name(line.strip() or default)
+        except InitError as error:
+            typer.echo(error, err=True)
+    return default

@@ -1,0 +1,34 @@
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_NO_EXTRA = (
+    "The MCP server needs the extra `mcp`. Install sdp-dagster again, with [mcp] after its path:\n"
+    "  pip install '/path/to/sdp-dagster[mcp]'\n"
+    "or add only the SDK:\n"
+    "  pip install 'mcp>=2.4,<3'"
+)
+
+
+def mcp(
+    root: Annotated[
+        Path,
+        typer.Argument(metavar="ROOT", help="The only folder that it reads and writes.", exists=True, file_okay=False),
+    ] = Path(),
+) -> None:
+    """Serve an assistant over MCP, on standard input and output. It never deploys or runs."""
+    try:
+        # Version 1 of the SDK lacks this module.
+        has_sdk = find_spec("mcp.server.mcpserver") is not None
+    except ImportError:
+        has_sdk = False
+    if not has_sdk:
+        typer.echo(_NO_EXTRA, err=True)
+        raise typer.Exit(1)
+    from sdp_dagster.authoring.mcp.server import serve
+    from sdp_dagster.authoring.mcp.tools import Reports
+    from sdp_dagster.cli.commands import add, validate
+
+    serve(root, Reports(validate.report, add.as_json))

@@ -1,0 +1,169 @@
+"""A flow's rows as one SELECT."""
+
+from dataclasses import dataclass, replace
+
+from sdp_dagster.export.sql import text
+from sdp_dagster.onboarding.sources.option_names import AUTO_LOADER_OPTIONS
+from sdp_dagster.project.expressions import sql
+from sdp_dagster.project.settings.paths import is_on_databricks
+from sdp_dagster.sql.cursor import tokenize
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.spec import Flow, Source, StoragePath
+from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec.places import escaped, split_pattern
+from sdp_runtime.spec.secrets import reference
+
+
+@dataclass(frozen=True)
+class Select:
+    """Grows clause by clause, and nests only where it must."""
+
+    source: str
+    items: tuple[str, ...] = ("*",)
+    where: tuple[str, ...] = ()
+    # Whether `source` is a finished query, which has no brackets yet.
+    is_query: bool = False
+
+    def __str__(self) -> str:
+        if self.is_query and self.items == ("*",) and not self.where:
+            return self.source
+        source = f"(\n{text.nested(self.source)}\n)" if self.is_query else self.source
+        head = f"SELECT {self.items[0]}" if len(self.items) == 1 else "SELECT\n" + text.nested(",\n".join(self.items))
+        tests = [f"({test})" if self.where[1:] and _has_or(test) else test for test in self.where]
+        return f"{head}\nFROM {source}" + ("\nWHERE " + "\n  AND ".join(tests) if tests else "")
+
+    def selecting(self, *items: str) -> "Select":
+        return self if items == ("*",) else replace(self._open(), items=items)
+
+    def keeping(self, *tests: str) -> "Select":
+        return replace(opened := self._open(), where=(*opened.where, *tests)) if tests else self
+
+    def _open(self) -> "Select":
+        return self if self.items == ("*",) else Select(str(self), is_query=True)
+
+
+def _has_or(test: str) -> bool:
+    depth = 0
+    for token in tokenize(test):
+        depth += {"L_PAREN": 1, "R_PAREN": -1}.get(token.token_type.name, 0)
+        if token.token_type.name == "OR" and not depth:
+            return True
+    return False
+
+
+def _pattern(path: StoragePath) -> str:
+    """The project's own folder may have brackets in its name."""
+    root, pattern = split_pattern(path.written, shown_path(path))
+    return "/".join(filter(None, (escaped(root), pattern))) if escaped(root) != root else shown_path(path)
+
+
+def shown_path(path: StoragePath) -> str:
+    """As Databricks would read it. A rewrite to a local folder is this machine's affair."""
+    return path.written if is_on_databricks(path.written) and not is_on_databricks(path.resolved) else path.resolved
+
+
+class Queries:
+    def __init__(self, private: set[str]) -> None:
+        self._private = private
+
+    def table(self, dataset: Dataset, name: str) -> str:
+        return text.dotted(name.rpartition(".")[2] if name in self._private else dataset.qualified(name))
+
+    def input(self, dataset: Dataset, flow: Flow) -> Select:
+        """What its rules see."""
+        if flow.query:
+            return Select(self._query(dataset, flow), is_query=True)
+        streams = flow.kind != "snapshot" and not (flow.once and not flow.cdc)
+        rows = self._source(dataset, flow.source, streams)
+        items, tests = [*map(text.expression, flow.select)] or ["*"], map(text.expression, flow.where)
+        gives = [sql.selected(item) for item in flow.select]
+        used = {path[0].lower(): path[0] for test in flow.where for path in sql.columns_used(test)}
+        computed = {
+            n.lower() for item, g in zip(flow.select, gives, strict=True) for n in g.names if not _is_plain(item, n)
+        }
+        if not computed & used.keys():
+            return rows.keeping(*tests).selecting(*items)
+        # A row's filter sees the select's names first, and then the columns that it left out.
+        given, stars = (
+            {n.lower() for g in gives for n in g.names},
+            [g.star_except for g in gives if g.star_except is not None],
+        )
+        lacking = [
+            text.name(n) for key, n in used.items() if key not in given and all(key in map(str.lower, s) for s in stars)
+        ]
+        kept = rows.selecting(*items, *lacking).keeping(*tests)
+        return kept.selecting(f"* EXCEPT ({', '.join(lacking)})") if lacking else kept
+
+    def _query(self, dataset: Dataset, flow: Flow) -> str:
+        assert flow.query is not None
+        marks = [f"__sdp_read_{at}__" for at in range(len(flow.query.reads))]
+        written = text.query(flow.query.text(lambda at, _: marks[at]))
+        for mark, whole in zip(marks, flow.query.reads, strict=True):
+            source = whole or flow.source
+            rows = self._source(dataset, source, streams=whole is None)
+            read = rows.source if rows.items == ("*",) else f"(\n{text.nested(str(rows))}\n)"
+            written = written.replace(mark, read, 1).replace(mark.upper(), read, 1)
+        return written
+
+    def _source(self, dataset: Dataset, source: Source, streams: bool) -> Select:
+        if source.table:
+            name = self.table(dataset, source.table)
+            options = [f"{text.dotted(key)} = {text.option(value)}" for key, value in source.options.items()]
+            if streams and options:
+                return Select(text.listed(f"STREAM {name} WITH ", options))
+            return Select(f"STREAM({name})" if streams else name)
+        stream = "STREAM " if streams else ""
+        if source.format in kafka.FORMATS:
+            derived = ["TO_DATE(timestamp) AS date", "HOUR(timestamp) AS hour", "MINUTE(timestamp) AS minute"]
+            if source.schema:
+                derived.append(f"FROM_JSON(CAST(value AS STRING), {_ddl(source)}) AS parsed_records")
+            return Select(text.listed(f"{stream}READ_KAFKA", _arguments(_topic_options(source))), ("*", *derived))
+        assert source.path is not None
+        schema = [f"schema => {_ddl(source)}"] if source.schema else []
+        data_format, *options = _arguments(_file_options(source))
+        call = text.listed(f"{stream}READ_FILES", [text.string(_pattern(source.path)), data_format, *schema, *options])
+        added = []
+        if metadata := source.metadata:
+            kept = metadata.struct_name
+            added += ["_metadata" if kept == "_metadata" else f"_metadata AS {text.name(kept)}"] if kept else []
+            added += [f"{text.expression(old)} AS {text.name(new)}" for new, old in sorted(metadata.columns.items())]
+        return Select(call, ("*", *added))
+
+
+def _is_plain(item: str, name: str) -> bool:
+    return sql.selected(item).copies and [path[0].lower() for path in sql.columns_used(item, True)] == [name.lower()]
+
+
+def _ddl(source: Source) -> str:
+    assert source.schema is not None
+    return text.string(source.schema.ddl.replace(",\n", ", "))
+
+
+def _arguments(options: dict[str, str]) -> list[str]:
+    return [f"{key if key.isidentifier() else text.name(key)} => {text.option(v)}" for key, v in options.items()]
+
+
+def _topic_options(source: Source) -> dict[str, str]:
+    options = kafka.connector_options(source, reference, shaded=True)
+    options |= {key: shown_path(path) for key, path in source.option_paths.items()}
+    return {"bootstrapServers" if key.lower() == kafka.SERVERS else key: value for key, value in options.items()}
+
+
+def _file_options(source: Source) -> dict[str, str]:
+    """With Auto Loader's defaults spelled out, where `read_files` has others."""
+    options = {"format": source.data_format or ""}
+    for key, value in source.options.items():
+        if not key.lower().endswith("rescueddatacolumn"):
+            options[AUTO_LOADER_OPTIONS.get(key.lower(), key).removeprefix("cloudFiles.")] = value
+    if source.data_format == "csv" and not source.option("header"):
+        options["header"] = str(source.schema is None).lower()
+    if source.data_format in FIXED_COLUMNS:
+        return options
+    if not source.schema:
+        options.setdefault("inferColumnTypes", "false")
+    if rescued := rescue_column(source):
+        options["rescuedDataColumn"] = rescued
+    else:
+        options.setdefault("schemaEvolutionMode", "none")
+    return options
