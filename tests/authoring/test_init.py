@@ -17,7 +17,7 @@ from jsonschema import Draft7Validator
 from typer.testing import CliRunner
 
 from sdp_dagster.cli.main import app
-from tests.product.test_ui import BIN, assets_of, serving
+from tests.assets.test_ui import BIN, assets_of, serving
 from tests.sandbox import Sandbox, cli, failed_rows
 
 WORKFLOW = ".github/workflows/pipelines.yml"

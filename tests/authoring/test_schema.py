@@ -23,8 +23,9 @@ from sdp_dagster.project.registry import read_project
 from sdp_dagster.project.settings import models as settings
 from sdp_dagster.project.settings.base import Model
 from tests.dataflowspec.projects import every_feature
-from tests.lakeflow.test_every_field import CASES, SIDE_FILES
-from tests.onboarding import test_files, test_project, test_rows, test_streams_and_hooks
+from tests.onboarding import test_rows, test_streams_and_hooks
+from tests.project import test_files, test_project
+from tests.runtime.test_every_field import CASES, SIDE_FILES
 from tests.sandbox import ROOT
 
 DEV = Vocabulary(("dev",))

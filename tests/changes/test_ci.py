@@ -12,7 +12,7 @@ import typer
 import yaml
 
 from sdp_dagster.cli.main import app
-from tests.product.test_dagster_runs import checks, execute
+from tests.assets.test_runs import checks, execute
 from tests.sandbox import ROOT
 from tests.standin.cloud import NO_RETRIES
 

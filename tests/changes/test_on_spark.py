@@ -5,8 +5,8 @@ import shlex
 from typer.testing import CliRunner
 
 from sdp_dagster.cli.main import app
+from tests.assets.test_sensors import Sensor
 from tests.changes.test_plan import kinds
-from tests.changes.test_sensors import Sensor
 from tests.sandbox import files
 
 

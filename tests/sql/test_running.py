@@ -3,7 +3,7 @@
 import pytest
 
 from tests.chaos.commits import failing
-from tests.lakeflow.test_same_rows import assert_same_rows, land
+from tests.runtime.test_same_rows import assert_same_rows, land
 from tests.sandbox import failed_rows, notes, statuses
 from tests.standin.evaluator import Evaluator
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import dagster as dg
 
 from benchmarks.harness import BIN, Row, command, medians, timed
-from benchmarks.offline_project import write_project
+from benchmarks.offline.project import write_project
 from sdp_dagster import load_registry
 from tests.standin.server import TOKEN, serve
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sdp_dagster.authoring.add.command import AddRequest
-from tests.authoring.test_add_folder import add, rows, skipped
+from tests.authoring.add.test_folder import add, rows, skipped
 
 STRAY = 'id\ttitle\tn\n1\t"Weird Al\t3\n2\tb\t4\n3\tsize 5"\t5\n4\td\t6\n'
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.onboarding.oversized import QUICK, SLOW, write
+from tests.project.oversized import QUICK, SLOW, write
 from tests.sandbox import ROOT
 
 CASES = QUICK | (SLOW if os.environ.get("SDP_FUZZ") else {})
@@ -18,7 +18,7 @@ CASES = QUICK | (SLOW if os.environ.get("SDP_FUZZ") else {})
 def test_an_oversized_project_ends_within_the_memory_cap(tmp_path, case):
     write(case, tmp_path)
 
-    command = [sys.executable, "-m", "tests.onboarding.oversized", tmp_path]
+    command = [sys.executable, "-m", "tests.project.oversized", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     shutil.rmtree(tmp_path)
 

@@ -6,7 +6,7 @@ import dagster as dg
 
 from sdp_dagster import build_definitions, load_registry
 from sdp_runtime.spec import code_version, spec_hash
-from tests.product.test_definitions import Renaming, key
+from tests.assets.test_definitions import Renaming, key
 
 RULES = {
     "expect": {"small": "id < 5"},

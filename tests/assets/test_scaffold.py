@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.product.test_ui import BIN
+from tests.assets.test_ui import BIN
 from tests.sandbox import Sandbox, copy_example
 
 COMPONENT = "sdp_dagster.SdpComponent"

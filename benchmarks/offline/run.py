@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks import offline_runs
 from benchmarks.harness import BIN, Row, medians
-from benchmarks.offline_project import write_project
+from benchmarks.offline import runs as offline_runs
+from benchmarks.offline.project import write_project
 
 ROOT = Path(__file__).parent.parent
 
@@ -36,7 +36,7 @@ def _loading(folder: Path, repeats: int) -> Iterator[Row]:
 
         return once
 
-    load = (sys.executable, "-m", "benchmarks.offline_definitions")
+    load = (sys.executable, "-m", "benchmarks.offline.definitions")
     contenders = {
         "validate": contender("validate", BIN / "sdp-dagster", "validate", small, "--json"),
         "ours": contender("ours", *load, "ours", small),

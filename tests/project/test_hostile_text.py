@@ -34,7 +34,7 @@ from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.codec import decode, encode
 from tests.dataflowspec.projects import every_feature
-from tests.onboarding import hostile
+from tests.project import hostile
 from tests.sandbox import Sandbox
 
 CLUSTER = {"autoscale": {"min_workers": 1, "max_workers": 2}, "aws_attributes": {"first_on_demand": 1}}

@@ -3,7 +3,7 @@
 import pytest
 
 from sdp_dagster.changes.plan import Version, plan
-from tests.lakeflow.test_same_rows import land
+from tests.runtime.test_same_rows import land
 from tests.sandbox import in_order
 from tests.standin.evaluator import Evaluator
 

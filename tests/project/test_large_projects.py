@@ -9,8 +9,8 @@ import shutil
 import dagster as dg
 import pytest
 
-from benchmarks import offline_definitions
-from benchmarks.offline_project import write_project
+from benchmarks.offline import definitions as offline_definitions
+from benchmarks.offline.project import write_project
 from sdp_dagster import ProjectError, build_definitions
 from sdp_dagster.assets import event_log
 from sdp_dagster.cli import output

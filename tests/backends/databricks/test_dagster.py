@@ -8,10 +8,10 @@ from dagster_databricks import DatabricksClientResource
 from sdp_dagster import build_definitions
 from sdp_dagster.assets.records import Records
 from sdp_runtime.spec import spec_hash
-from tests.lakeflow.test_deploy import adoptable
-from tests.lakeflow.test_updates import POLL, VIOLATION
-from tests.product.test_dagster_runs import checks, execute, materializations, values
-from tests.product.test_definitions import key
+from tests.assets.test_definitions import key
+from tests.assets.test_runs import checks, execute, materializations, values
+from tests.backends.databricks.test_deploy import adoptable
+from tests.backends.databricks.test_updates import POLL, VIOLATION
 from tests.standin.cloud import NO_RETRIES
 from tests.standin.server import TOKEN
 

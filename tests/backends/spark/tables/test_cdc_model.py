@@ -6,7 +6,7 @@ A merge takes seconds, so one example holds many independent keys, and feeds all
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.engine.cdc_model import Event, expected_rows
+from tests.backends.spark.tables.cdc_model import Event, expected_rows
 from tests.sandbox import Sandbox, in_order
 
 KEYS = [None, *range(200)]

@@ -18,7 +18,7 @@ from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
 from sdp_dagster.backends.spark.warehouse.state import OutputState, StateStore, TableState
 from sdp_dagster.backends.spark.warehouse.stores import Stores
-from tests.changes.test_sensors import Sensor
+from tests.assets.test_sensors import Sensor
 from tests.object_store import SECRET
 from tests.sandbox import ROOT
 

@@ -3,8 +3,8 @@
 import pytest
 
 from sdp_dagster.authoring.add.command import AddRequest, add_flows
-from tests.authoring.test_add_folder import add, rows
-from tests.authoring.test_add_lists import from_inventory
+from tests.authoring.add.test_folder import add, rows
+from tests.authoring.add.test_lists import from_inventory
 from tests.sandbox import cli
 
 TARGETS = "default_target: dev\ntargets: {dev: {paths: {/Volumes/main/l/f: data}}, prod: {backend: databricks}}\n"
