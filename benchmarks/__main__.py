@@ -5,14 +5,14 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("offline", "small", "large", "growth")
+SUITES = {"offline": "offline.suite", "small": "small", "large": "large", "growth": "growth"}
 
 parser = argparse.ArgumentParser()
-parser.add_argument("suites", nargs="*", default=SUITES, help=", ".join(SUITES))
+parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
 parser.add_argument("--repeats", type=int, default=3)
 arguments = parser.parse_args()
 print("| Work | Ours | Baseline | Its figure | Ratio | Target |\n|---|---|---|---|---|---|", flush=True)
 for suite in arguments.suites:
     with tempfile.TemporaryDirectory(prefix="sdp-bench-") as folder:
-        for row in import_module(f"benchmarks.{suite}").run(Path(folder), arguments.repeats):
+        for row in import_module(f"benchmarks.{SUITES[suite]}").run(Path(folder), arguments.repeats):
             print(row, flush=True)

@@ -1,1 +1,1 @@
-"""What runs beside Spark. It needs only pyspark, so it can ship as source."""
+"""Exactly what is uploaded to Databricks. It needs only pyspark, so it can ship as source."""

@@ -16,7 +16,7 @@ from sdp_dagster import load_registry
 from tests.standin.server import TOKEN, serve
 
 POLL = "GET .*/updates/.+"
-SETTINGS = Path(__file__).parent.parent / "sdp_dagster" / "cli" / "dagster.yaml"
+SETTINGS = Path(__file__).parents[2] / "sdp_dagster" / "cli" / "dagster.yaml"
 
 
 @contextmanager

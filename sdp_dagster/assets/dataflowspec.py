@@ -9,10 +9,10 @@ import dagster as dg
 from sdp_dagster.assets.pool import warehouse_pool
 from sdp_dagster.assets.translator import table_key
 from sdp_dagster.backends.dataflowspec.tables import store_for, write_tables
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.dataflowspec.destination import Choices, destination
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.writing.review import review
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.backends.base import Backend
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.plan import Dependants
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 
 

@@ -12,8 +12,8 @@ from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
-from sdp_dagster.backends.spark.errors import EngineError
-from sdp_dagster.changes.plan import Dependants, Version, plan
+from sdp_dagster.changes.plan import Dependants, ProjectVersion, plan
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import closest
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import TableResult
@@ -43,7 +43,7 @@ class Launch(Progress):
 
     def keep_changed(self, full_refresh: bool) -> None:
         """Narrows the selection to what has not run as it is written. A full refresh takes only what needs one."""
-        changes = plan(backend_for(self._registry).applied(ran=not full_refresh), Version.of(self._registry))
+        changes = plan(backend_for(self._registry).applied(ran=not full_refresh), ProjectVersion.of(self._registry))
         changed = [change.name for change in changes if not full_refresh or change.change == "full_refresh"]
         affected = set(Dependants(self._registry.tables).of(changed, full_refresh)) - self._registry.observed
         self.names = [name for name in self.names if name in affected]

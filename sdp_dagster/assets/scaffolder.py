@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from sdp_dagster.authoring.init.project import DEFAULT_CATALOG, InitError, create_project, default_schema
 from sdp_dagster.project.diagnostics import shown_file
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.names import dagster_name
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
@@ -72,7 +72,7 @@ class SdpScaffolder(dg.Scaffolder[SdpScaffoldParams]):
 def _project(folder: Path, existing: str | None) -> Path:
     """A path in a flag starts at the working directory."""
     if existing is None:
-        create_project(folder / _NEW_PROJECT, DEFAULT_CATALOG, default_schema(folder), View(), standalone=False)
+        create_project(folder / _NEW_PROJECT, DEFAULT_CATALOG, default_schema(folder), FileSystem(), standalone=False)
         return folder.resolve() / _NEW_PROJECT
     path = Path(os.path.realpath(os.path.expanduser(existing)))
     found = read_project(path, Overrides()).project

@@ -13,7 +13,7 @@ from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.sensors.run_tags import check_request
 from sdp_dagster.backends.base import Backend, Progress
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Pipeline, Table

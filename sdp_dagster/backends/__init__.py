@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from sdp_dagster.backends.base import Backend
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.plan import ProjectVersion
 from sdp_dagster.project.registry import Registry
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def backend_for(registry: Registry, databricks: "DatabricksClientResource | None
     return SparkBackend(registry)
 
 
-def applied_version(registry: Registry) -> Version:
+def applied_version(registry: Registry) -> ProjectVersion:
     """For `plan`, which on Spark needs neither PySpark nor Dagster."""
     if registry.project.backend == "databricks":
         return backend_for(registry).applied()

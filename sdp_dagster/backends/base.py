@@ -3,7 +3,7 @@
 from collections.abc import Collection, Generator, Iterator, Mapping
 from typing import Protocol
 
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.plan import ProjectVersion
 from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Flow, Pipeline, Table
 
@@ -39,7 +39,7 @@ class Backend(Protocol):
     def dry_run(self, selection: Collection[str], full_refresh: bool, progress: Progress) -> Iterator[TableResult]:
         """Resolves the tables and writes no row. One that would run is `unchanged`."""
 
-    def applied(self, ran: bool = False) -> Version:
+    def applied(self, ran: bool = False) -> ProjectVersion:
         """Each stored table's spec. `ran` asks for the one that it last ran with, where a deployment may be later."""
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:

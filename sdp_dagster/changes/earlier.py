@@ -3,8 +3,8 @@
 from contextlib import closing, suppress
 from pathlib import Path
 
-from sdp_dagster.changes.git import GitError, GitView
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.git import GitError, GitFileSystem
+from sdp_dagster.changes.plan import ProjectVersion
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry, read_project
 
@@ -19,7 +19,7 @@ class BrokenVersion(Exception):
     pass
 
 
-def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]:
+def earlier_version(project: Project, against: str) -> tuple[ProjectVersion, list[str]]:
     """With notes. A branch may share its name with a folder, and ./name is the folder."""
     try:
         old = _at_commit(project, against)
@@ -31,22 +31,22 @@ def earlier_version(project: Project, against: str) -> tuple[Version, list[str]]
         if not old.project.all_files:
             raise UnknownVersion(f"{against} holds no onboarding file.") from None
     if old is None:
-        return Version({}), [f"{against} has no onboarding file here, so every table counts as added."]
+        return ProjectVersion({}), [f"{against} has no onboarding file here, so every table counts as added."]
     if old.valid:
-        return Version.of(old), []
+        return ProjectVersion.of(old), []
     errors = [diagnostic for diagnostic in old.diagnostics if diagnostic.severity == "error"]
     if "unknown-target" in (error.code for error in errors):
-        return Version({}), [f"{against} has no target {project.target_name}, so every table counts as added."]
+        return ProjectVersion({}), [f"{against} has no target {project.target_name}, so every table counts as added."]
     # The change that mends a broken branch is held against what was last deployed from it.
     with suppress(GitError):
         for ref in (f"{against}~{steps}" for steps in range(1, _COMMITS_SEARCHED + 1)):
             if (older := _at_commit(project, ref)) and older.valid:
-                return Version.of(older), [f"The files of {against} have errors, so this plan is against {ref}."]
+                return ProjectVersion.of(older), [f"The files of {against} have errors, so this plan is against {ref}."]
     # What could not be read would count as added, and a gate would let its edits through.
     raise BrokenVersion(f"There is no plan, because the files of {against} have errors. The first:\n{errors[0]}")
 
 
 def _at_commit(project: Project, ref: str) -> Registry | None:
-    with closing(GitView(project.path, ref)) as view:
+    with closing(GitFileSystem(project.path, ref)) as view:
         old = read_project(view.earlier_place(project.path, project.all_files), project.overrides, view)
         return old if any(map(view.kind, old.project.all_files)) or not old.project.settings_file.readable else None

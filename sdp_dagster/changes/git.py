@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from sdp_dagster.project.documents.file_systems import Kind, View
+from sdp_dagster.project.documents.file_systems import FileSystem, Kind
 from sdp_dagster.project.limits import MAX_BYTES
 
 _LINK, _SUBMODULE = "120000", "160000"
@@ -18,7 +18,7 @@ class GitError(Exception):
     pass
 
 
-class GitView(View):
+class GitFileSystem(FileSystem):
     """Files that git does not keep (outside the repository, ignored, or in a submodule) come from the disk."""
 
     def __init__(self, inside: Path, ref: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sdp_dagster.changes.guard import Guard
-from sdp_dagster.changes.plan import Dependants, Version, plan
+from sdp_dagster.changes.plan import Dependants, ProjectVersion, plan
 from sdp_dagster.project.registry import Registry
 
 
@@ -17,9 +17,9 @@ class Decision:
     waiting: set[str]
 
 
-def decide(registry: Registry, handled: Mapping[str, str], applied: Version, ran: Version) -> Decision:
+def decide(registry: Registry, handled: Mapping[str, str], applied: ProjectVersion, ran: ProjectVersion) -> Decision:
     """`handled` holds the versions that need no more action. `ran` differs from `applied` after a `deploy`."""
-    observed, new, below = registry.observed, Version.of(registry), Dependants(registry.tables)
+    observed, new, below = registry.observed, ProjectVersion.of(registry), Dependants(registry.tables)
     edited = {name for name, version in registry.versions.items() if handled.get(name) != version} - observed
     held = _held(registry, applied, new)
     blocked = set(below.of(held))
@@ -34,7 +34,7 @@ def decide(registry: Registry, handled: Mapping[str, str], applied: Version, ran
     return Decision(run, {name: text for name, text in held.items() if name in edited}, edited & blocked)
 
 
-def _held(registry: Registry, applied: Version, new: Version) -> dict[str, str]:
+def _held(registry: Registry, applied: ProjectVersion, new: ProjectVersion) -> dict[str, str]:
     guard, held = Guard(registry), {}
     for change in plan(applied, new):
         name, why = change.name, " ".join(change.reasons)

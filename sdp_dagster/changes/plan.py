@@ -20,7 +20,7 @@ BY_WEIGHT: tuple[Change, ...] = ("full_refresh", "removed", "moved", "added", "f
 
 
 @dataclass(frozen=True)
-class Version:
+class ProjectVersion:
     """The tables of a project at one time."""
 
     tables: Mapping[str, Table]
@@ -35,10 +35,10 @@ class Version:
     reverted: frozenset[str] = frozenset()
 
     @staticmethod
-    def of(registry: Registry) -> "Version":
+    def of(registry: Registry) -> "ProjectVersion":
         modes = {table.name: pipeline.mode for pipeline in registry.pipelines for table in pipeline.tables}
         catalog = registry.project.catalog if registry.lakeflow else None
-        return Version(registry.tables, registry.columns, modes, catalog)
+        return ProjectVersion(registry.tables, registry.columns, modes, catalog)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Dependants:
         return sorted(found & self._position.keys(), key=self._position.__getitem__)
 
 
-def plan(old: Version, new: Version) -> list[TableChange]:
+def plan(old: ProjectVersion, new: ProjectVersion) -> list[TableChange]:
     """Without the tables that are unchanged."""
     below, changes = Dependants(new.tables), dict[str, TableChange]()
     for name in (*new.tables, *(name for name in old.tables if name not in new.tables)):
@@ -130,7 +130,7 @@ def as_deployed(old: Dataset, new: Dataset) -> tuple[Table, Table]:
     return settled(old), settled(new)
 
 
-def _differences(name: str, old: Version, new: Version) -> dict[Change, list[str]]:
+def _differences(name: str, old: ProjectVersion, new: ProjectVersion) -> dict[Change, list[str]]:
     before, after = old.tables.get(name), new.tables.get(name)
     if after is None:
         return {"removed": ["It is no longer in the files. Its data stays."]}

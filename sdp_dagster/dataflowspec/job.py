@@ -8,7 +8,7 @@ from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.onboarding.fields import LAYERS
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
 from sdp_dagster.project.documents.document import Node, read_document
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.settings.paths import is_remote
 
@@ -41,7 +41,7 @@ class Request:
 
 def with_job(request: Request, needs_file: bool) -> Request:
     """The request as it is, unless its path is a job's settings. `needs_file` says that the project will be read."""
-    view, diagnostics = View(), Diagnostics()
+    view, diagnostics = FileSystem(), Diagnostics()
     root = read_document(view, request.path.absolute(), diagnostics) if view.kind(request.path) == "file" else None
     if root is None and len(diagnostics) and not needs_file:
         raise ProjectError(diagnostics.in_order())

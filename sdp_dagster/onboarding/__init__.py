@@ -1,1 +1,1 @@
-"""Onboarding files to a registry and diagnostics. Only this package knows the format's spellings."""
+"""Reads SDP-META's onboarding files, and the side files that they name, into tables."""

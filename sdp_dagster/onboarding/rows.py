@@ -1,6 +1,6 @@
 """One row of an onboarding file to its tables."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from sdp_dagster.onboarding import fields
 from sdp_dagster.onboarding.flows import read_flows
@@ -10,33 +10,14 @@ from sdp_dagster.onboarding.sinks import read_sinks
 from sdp_dagster.onboarding.sources.options import reader_options, snapshot_options, table_properties
 from sdp_dagster.onboarding.sources.reading import read_source, source_table
 from sdp_dagster.onboarding.transformations import Transformations
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.documents.block import Block
-from sdp_runtime.spec import Flow, Hook, Layer, Location, Session, Source, Table
+from sdp_runtime.spec import Flow, Hook, Layer, Session, Source, Table
 
 # A silver-only row repeats these to say what it reads.
 _BRONZE_NAME = ("bronze_catalog_{env}", "bronze_database_{env}", "bronze_table")
 _MAX_GROUP = 255
 ZORDER = "pipelines.autoOptimize.zOrderCols"
-
-
-@dataclass(frozen=True)
-class Declared:
-    """A table, with the lines that later checks point at."""
-
-    table: Table
-    # By field name, or by the text of an expression.
-    places: dict[str, Location] = field(default_factory=dict)
-    # False if an error hides some of its columns.
-    whole: bool = True
-    # The last part of its name, in the file's letter case.
-    written: str = ""
-    # A column list without types, which names the columns of its query in their order.
-    labels: tuple[str, ...] = ()
-    # Of its queries, for the conventions: where, and what the table does.
-    loose_joins: list[tuple[Location, str]] = field(default_factory=list)
-
-    def at(self, label: str) -> Location:
-        return self.places.get(label, self.table.origin)
 
 
 def read_row(row: Block, transformations: Transformations) -> list[Declared]:

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from sdp_dagster.onboarding.rows import ZORDER, Declared
+from sdp_dagster.onboarding.rows import ZORDER
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.lineage.queries import aliases
 from sdp_dagster.project.settings.models import Settings

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted, shown_file
-from sdp_dagster.project.documents.file_systems import Recording, View
+from sdp_dagster.project.documents.file_systems import FileSystem, Recording
 from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.limits import spend
 from sdp_dagster.project.names import dagster_name
@@ -44,7 +44,7 @@ class Overrides:
 
 
 class Project:
-    def __init__(self, path: Path, overrides: Overrides, view: View, diagnostics: Diagnostics) -> None:
+    def __init__(self, path: Path, overrides: Overrides, view: FileSystem, diagnostics: Diagnostics) -> None:
         self.overrides = overrides
         self._diagnostics = diagnostics
         self.view = view = Recording(view)
@@ -226,18 +226,18 @@ class Project:
         return files
 
 
-def _may_hold_rows(view: View, path: Path) -> bool:
+def _may_hold_rows(view: FileSystem, path: Path) -> bool:
     text = read_text(view, path, Diagnostics())
     # One that cannot be read is taken by its name, so that its problem is reported.
     return "onboarding" in path.name.lower() if text is None else bool(re.search("(?ai)data_flow_", text))
 
 
-def _matches(view: View, folder: Path, pattern: str) -> list[Path]:
+def _matches(view: FileSystem, folder: Path, pattern: str) -> list[Path]:
     found = (Path(anchored(name, folder)) for name in view.glob(folder, pattern))
     return sorted(path for path in found if view.kind(path) == "file" and path.name not in _SETTINGS_NAMES)
 
 
-def _settings_path(view: View, path: Path, single_file: bool) -> Path | None:
+def _settings_path(view: FileSystem, path: Path, single_file: bool) -> Path | None:
     """One onboarding file takes the sdp.yml beside it, or one further up that lists it."""
     if not single_file and view.kind(path) != "folder":
         return path

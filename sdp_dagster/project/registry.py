@@ -21,7 +21,7 @@ from sdp_dagster.project.conventions import supplied
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
 from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.documents.document import Node, read_document
-from sdp_dagster.project.documents.file_systems import Recording, Unreadable, View
+from sdp_dagster.project.documents.file_systems import FileSystem, Recording, Unreadable
 from sdp_dagster.project.documents.hooks import Hooks
 from sdp_dagster.project.documents.scope import Scope
 from sdp_dagster.project.garbage_collection import collecting_rarely
@@ -101,19 +101,19 @@ def load_registry(
     raise ProjectError(registry.diagnostics)
 
 
-def read_project(path: Path, overrides: Overrides, view: View | None = None) -> Registry:
+def read_project(path: Path, overrides: Overrides, view: FileSystem | None = None) -> Registry:
     """Returns as much as could be read, with all problems."""
     diagnostics = Diagnostics()
     project = None
     try:
         with collecting_rarely(), counted() as budget:
-            project = Project(path, overrides, view or View(), diagnostics)
+            project = Project(path, overrides, view or FileSystem(), diagnostics)
             return _read(project, diagnostics, budget)
     except LimitError as error:
         diagnostics.error("limit", error.at or Location(str(path.absolute())), error.message, error.fix)
     if project is None:
         # Its settings are past a limit, so it has none.
-        project = Project(path, overrides, Unreadable(view or View()), Diagnostics())
+        project = Project(path, overrides, Unreadable(view or FileSystem()), Diagnostics())
     return Registry({}, diagnostics.in_order(), (), project)
 
 
@@ -175,7 +175,7 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
     return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow, columns.tables, tolerances)
 
 
-def _row_nodes(view: View, file: Path, diagnostics: Diagnostics) -> list[Node] | None:
+def _row_nodes(view: FileSystem, file: Path, diagnostics: Diagnostics) -> list[Node] | None:
     if file.suffix.lower() == ".sql":
         fix = "List it under `sql` in sdp.yml, with a group, and pass the project's folder."
         diagnostics.error("bad-value", Location(str(file)), "This is a SQL file, not an onboarding file.", fix)

@@ -1,0 +1,1 @@
+"""Reads Lakeflow SQL files into the same specs that onboarding files give."""

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from sdp_dagster.onboarding.row_filters import read_row_filter
-from sdp_dagster.onboarding.rows import Declared, check_layout
+from sdp_dagster.onboarding.rows import check_layout
 from sdp_dagster.onboarding.rules import with_unique_checks
 from sdp_dagster.onboarding.sources.options import table_properties
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import quoted
 from sdp_dagster.project.documents.document import Node
 from sdp_dagster.project.documents.scope import Scope

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sdp_dagster.onboarding.rows import Declared
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import quoted, shown
 from sdp_dagster.project.documents.scope import Scope
 from sdp_dagster.project.documents.text import read_text

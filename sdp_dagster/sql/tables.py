@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast, get_args
 
-from sdp_dagster.onboarding.rows import Declared
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import closest, quoted, shown
 from sdp_dagster.project.documents.scope import Scope
 from sdp_dagster.project.limits import MAX_FLOWS, LimitError, current

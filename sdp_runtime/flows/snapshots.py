@@ -15,7 +15,7 @@ from sdp_runtime.spec.formats.snapshots import Snapshot, snapshots_in
 from sdp_runtime.spec.places import escaped
 from sdp_runtime.spec.secrets import SecretReader
 
-Version = int | str | date | datetime
+SnapshotVersion = int | str | date | datetime
 
 
 def ordered(names: Iterable[str], prefix: str) -> list[Snapshot]:
@@ -75,7 +75,7 @@ class HookSnapshots:
         self._hook = LoadedHook(flow.source.reader, spark)
         self._spec = hook_spec(table, flow, secret)
 
-    def after(self, last: Version | None) -> tuple[DataFrame, Version] | None:
+    def after(self, last: SnapshotVersion | None) -> tuple[DataFrame, SnapshotVersion] | None:
         answer, hook = self._hook(last, self._spec), self._source.reader
         if answer is None:
             return None
@@ -84,7 +84,7 @@ class HookSnapshots:
                 f"The hook {hook} returned {type(answer).__name__}.", "Return (DataFrame, version) or None."
             )
         rows, version = self._hook.frame(answer[0]), answer[1]
-        if isinstance(version, bool) or not isinstance(version, Version) or rows.isStreaming:
+        if isinstance(version, bool) or not isinstance(version, SnapshotVersion) or rows.isStreaming:
             raise FlowError(
                 f"The hook {hook} returned a stream, or a version of the type {type(version).__name__}.",
                 "Return a batch with a whole number, a text, a date or a datetime.",
@@ -97,7 +97,7 @@ class HookSnapshots:
         return _with_rows(rows, self._source, f"{version} of {hook}"), version
 
 
-def is_later(version: Version, last: Version) -> bool:
+def is_later(version: SnapshotVersion, last: SnapshotVersion) -> bool:
     try:
         return version > last  # type: ignore[operator]
     except TypeError:

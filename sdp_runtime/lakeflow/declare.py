@@ -9,6 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+import sdp_runtime
 from sdp_runtime.flows.quoting import identifier, literal, nested
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.transform import input_view, selected, with_audit, without_audit_twins
@@ -44,7 +45,7 @@ _HISTORY_LISTS = ("track_history_column_list", "track_history_except_column_list
 
 def declare_deployment(spark: SparkSession, secret: SecretReader) -> None:
     """What a pipeline's entry file calls."""
-    deployment = Deployment.loads((Path(__file__).parents[2] / FILE_NAME).read_text(encoding="utf-8"))
+    deployment = Deployment.loads((Path(sdp_runtime.__file__).parent.with_name(FILE_NAME)).read_text(encoding="utf-8"))
     graph = _Graph(spark, secret, {d.name: d.declared_name for d in deployment.datasets})
     # Main tables first, so that their views are the ones that count.
     for dataset in sorted(deployment.datasets, key=lambda d: d.table.quarantine_of is not None):

@@ -37,11 +37,11 @@ def read(spark: SparkSession, secret: SecretReader, dataset: Dataset, flow: Flow
 
 def next_snapshot(
     spark: SparkSession, secret: SecretReader, dataset: Dataset, flow: Flow
-) -> Callable[[snapshots.Version | None], tuple[DataFrame, snapshots.Version] | None]:
+) -> Callable[[snapshots.SnapshotVersion | None], tuple[DataFrame, snapshots.SnapshotVersion] | None]:
     if flow.source.reader:
         return snapshots.HookSnapshots(spark, dataset.table, flow, secret).after
 
-    def after(last: snapshots.Version | None) -> tuple[DataFrame, int] | None:
+    def after(last: snapshots.SnapshotVersion | None) -> tuple[DataFrame, int] | None:
         uris, prefix = snapshots.listed_by_spark(spark, flow.source)
         # Lakeflow tells only the last version, so a late file cannot be told from an applied one.
         for snapshot in snapshots.ordered(uris, prefix):

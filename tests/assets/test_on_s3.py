@@ -14,10 +14,10 @@ from dagster._daemon.monitoring import concurrency
 
 from sdp_dagster import build_definitions
 from sdp_dagster.backends.spark.backend import SparkBackend
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
 from sdp_dagster.backends.spark.warehouse.state import OutputState, StateStore, TableState
 from sdp_dagster.backends.spark.warehouse.stores import Stores
+from sdp_dagster.errors import EngineError
 from tests.assets.test_sensors import Sensor
 from tests.object_store import SECRET
 from tests.sandbox import ROOT

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from sdp_dagster.changes.plan import Version, plan
+from sdp_dagster.changes.plan import ProjectVersion, plan
 from sdp_dagster.project.expressions.sql import canonical
 from tests.sandbox import files
 
@@ -28,7 +28,7 @@ def changes(project, edit):
     edit()
     new = project.registry()
     assert [d for d in (*old.diagnostics, *new.diagnostics) if d.severity == "error"] == []
-    return {change.name: change for change in plan(Version.of(old), Version.of(new))}
+    return {change.name: change for change in plan(ProjectVersion.of(old), ProjectVersion.of(new))}
 
 
 def apply(shop, edit):

@@ -162,8 +162,8 @@ def test_missing_java_or_jars_get_the_fix(project, environment, words):
 
 
 def test_jars_come_from_a_mirror_and_must_match_their_checksum(spark, tmp_path, monkeypatch):
-    from sdp_dagster.backends.spark.errors import EngineError
     from sdp_dagster.backends.spark.session.jars import DELTA_JARS, jar_paths
+    from sdp_dagster.errors import EngineError
 
     cached = jar_paths("java")
     for jar, path in zip(DELTA_JARS, cached, strict=True):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sdp_dagster.changes.plan import Version, plan
+from sdp_dagster.changes.plan import ProjectVersion, plan
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.writing.review import review
 from sdp_dagster.project.project import Overrides
@@ -16,7 +16,7 @@ from tests.sandbox import ROOT, Sandbox
 
 def changes(old, new):
     assert new.valid, "\n".join(map(str, new.diagnostics))
-    return [(change.name, change.reasons) for change in plan(Version.of(old), Version.of(new))]
+    return [(change.name, change.reasons) for change in plan(ProjectVersion.of(old), ProjectVersion.of(new))]
 
 
 def foreign(id, table, group="g", **columns):
@@ -66,7 +66,7 @@ def test_the_example_comes_back_without_its_settings(tmp_path, target):
     back, notes = imported(stored(example), tmp_path / "new")
 
     # The tables have no place for SQL, which `onboard` says.
-    assert ([change.name for change in plan(Version.of(example), Version.of(back))], notes) == (
+    assert ([change.name for change in plan(ProjectVersion.of(example), ProjectVersion.of(back))], notes) == (
         ["retail.gold.daily_sales"],
         [],
     )

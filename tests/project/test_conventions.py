@@ -2,7 +2,7 @@
 
 import pytest
 
-from sdp_dagster.changes.plan import Version, plan
+from sdp_dagster.changes.plan import ProjectVersion, plan
 from tests.runtime.test_same_rows import land
 from tests.sandbox import in_order
 from tests.standin.evaluator import Evaluator
@@ -92,9 +92,9 @@ def test_a_time_that_the_data_has_is_handed_on_and_a_supplied_one_is_not(project
 
 def test_turning_them_on_costs_no_history_and_turning_them_off_is_held(project):
     house(project, silver_cdc_apply_changes=CDC)
-    on = Version.of(project.registry())
+    on = ProjectVersion.of(project.registry())
     project.settings = {"ansi": False}
-    off = Version.of(project.registry())
+    off = ProjectVersion.of(project.registry())
 
     assert {change.change for change in plan(off, on)} == {"forward"}
     assert [change.name for change in plan(on, off) if change.change == "full_refresh"] == ["s.silver_t"]

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from sqlglot.tokenizer_core import TokenType
 
 from sdp_dagster import build_definitions
-from sdp_dagster.changes.plan import Version, plan
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.changes.plan import ProjectVersion, plan
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.expressions.ddl import (
     DdlError,
@@ -66,7 +66,7 @@ def as_json(value):
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
 
 
-class Edited(View):
+class Edited(FileSystem):
     """The project on disk, with other content in some files."""
 
     def __init__(self, contents):
@@ -87,7 +87,7 @@ class Original:
         }
         self.documents["sdp.yml"]["groups"]["g"] |= GROUP
         self.rows = self.documents.pop("onboarding.json")
-        self.versions = {target: Version.of(self.read({}, target)) for target in SETTINGS["targets"]}
+        self.versions = {target: ProjectVersion.of(self.read({}, target)) for target in SETTINGS["targets"]}
 
     def read(self, documents, target):
         as_bytes = {n: d if isinstance(d, bytes) else as_json(d) for n, d in documents.items()}
@@ -112,8 +112,8 @@ class Original:
                 table.name.split(".")
             )
             assert decode(Table, json.loads(json.dumps(encode(table), ensure_ascii=False).encode())) == table
-        plan(self.versions[target], Version.of(registry))
-        plan(Version.of(registry), self.versions[target])
+        plan(self.versions[target], ProjectVersion.of(registry))
+        plan(ProjectVersion.of(registry), self.versions[target])
         RepositorySnap.from_def(build_definitions(registry).get_repository_def(), defer_snapshots=True)
 
 

@@ -185,7 +185,9 @@ def test_the_walk_has_every_field():
 @pytest.fixture(scope="module")
 def read_by_the_engine():
     """The names that the engine, and the builders that it shares, take from an object."""
-    paths = [path for part in ("engine", "flows") for path in (ROOT / "sdp_runtime" / part).rglob("*.py")]
+    paths = [
+        path for part in ("sdp_dagster/backends/spark", "sdp_runtime/flows") for path in (ROOT / part).rglob("*.py")
+    ]
     nodes = [
         node
         for path in (*paths, ROOT / "sdp_runtime/spec/formats/kafka.py")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from sdp_dagster.changes.plan import Version, plan
+from sdp_dagster.changes.plan import ProjectVersion, plan
 from sdp_dagster.export.sql.files import export_sql
 from tests.sandbox import Sandbox
 
@@ -48,7 +48,7 @@ def test_damaged_sql(project, tmp_path):
             assert all(d.message and d.fix and d.at.line > 0 for d in registry.diagnostics)
             if registry.valid and registry.tables:
                 valid += 1
-                plan(Version.of(sound), Version.of(registry))
+                plan(ProjectVersion.of(sound), ProjectVersion.of(registry))
                 twin.sql(export_sql(registry).files["g.sql"])
                 assert [str(d) for d in twin.registry().diagnostics if d.severity == "error"] == []
         except Exception as error:

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from sdp_dagster import build_definitions
-from sdp_dagster.changes.plan import Version, plan
+from sdp_dagster.changes.plan import ProjectVersion, plan
 from sdp_dagster.project.lineage.tables import shown_query
 from sdp_runtime.spec import code_version
 
@@ -295,7 +295,7 @@ def test_what_an_edit_does(shop, old, new, change):
     versions = []
     for text in (old, new):
         shop.sql(text, layer="gold")
-        versions.append(Version.of(shop.registry()))
+        versions.append(ProjectVersion.of(shop.registry()))
 
     assert [found.change for found in plan(*versions)] == ([change] if change else [])
     assert (len({code_version(v.tables["x.v"]) for v in versions}) == 1) == (change in (None, "metadata"))

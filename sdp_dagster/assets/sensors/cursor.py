@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 
-class Memory:
+class StoredCursor:
     """The cursor names one of two slots. A change goes to the other, so a tick that is lost changes nothing."""
 
     def __init__(self, context: dg.SensorEvaluationContext) -> None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.sensors.cursor import Memory
+from sdp_dagster.assets.sensors.cursor import StoredCursor
 from sdp_dagster.backends import backend_for
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.changes.render import some
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec.hashing import digest
 
@@ -35,7 +35,7 @@ def file_sensor(
         minimum_interval_seconds=registry.project.settings.sensors.files_seconds,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        memory = Memory(context)
+        memory = StoredCursor(context)
         state = memory.load()
         if state.get("run_key") and context.instance.get_runs(
             dg.RunsFilter(statuses=_UNFINISHED, tags={"dagster/run_key": state["run_key"]})

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.sensors import run_tags as requests
-from sdp_dagster.assets.sensors.cursor import Memory
+from sdp_dagster.assets.sensors import run_tags
+from sdp_dagster.assets.sensors.cursor import StoredCursor
 from sdp_dagster.backends import backend_for
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes import ledger
 from sdp_dagster.changes.render import some
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project import last_good
 from sdp_dagster.project.diagnostics import Diagnostic
 from sdp_dagster.project.registry import Registry, read_project
@@ -62,7 +62,7 @@ def onboarding_sensor(
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         # The first tick takes the project as it is, and so starts nothing.
-        memory = Memory(context)
+        memory = StoredCursor(context)
         state = _State(**stored) if (stored := memory.load()) else _State(dict(registry.versions))
         try:
             result = _Tick(context, registry, graph, databricks, state).result()
@@ -107,7 +107,7 @@ class _Tick:
         request = dg.RunRequest(
             run_key=self._run_key,
             asset_selection=[self._graph.keys[name] for name in decision.run],
-            tags={requests.SPECS: requests.specs_digest(self._registry)},
+            tags={run_tags.SPECS: run_tags.specs_digest(self._registry)},
         )
         self._context.log.info(f"Requesting {some(decision.run)}.")
         return dg.SensorResult([request], asset_events=events)
@@ -146,7 +146,7 @@ class _Tick:
         run = next(iter(self._context.instance.get_runs(dg.RunsFilter(tags={"dagster/run_key": self._run_key}))), None)
         if run and not run.is_finished:
             return f"Waiting for the run {run.run_id}."
-        checked = run.tags.get(requests.CHECKED) if run else None
+        checked = run.tags.get(run_tags.CHECKED) if run else None
         if checked == "matched" or (run and run.status == dg.DagsterRunStatus.CANCELED):
             state.handled, state.attempts = state.handled | state.requested, 0
         elif state.attempts == _MAX_ATTEMPTS:

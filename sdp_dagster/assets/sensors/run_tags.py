@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec.hashing import digest
 

@@ -10,8 +10,8 @@ import dagster as dg
 from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.sensors.cursor import Memory
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.assets.sensors.cursor import StoredCursor
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount, TableResult
 
@@ -40,7 +40,7 @@ def update_sensor(
         from sdp_dagster.backends.databricks.updates.history import History
         from sdp_dagster.backends.databricks.updates.outside import Position, outside_updates
 
-        memory = Memory(context)
+        memory = StoredCursor(context)
         stored = memory.load()
         positions = {id: Position(**position) for id, position in stored.get("pipelines", {}).items()}
         workspace = connect(registry.project, databricks)

@@ -1,1 +1,1 @@
-"""The parts of `add`. Its entry point is `authoring.adding`."""
+"""The `add` command, which writes onboarding rows for the sources that it finds."""

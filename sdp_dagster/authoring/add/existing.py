@@ -10,7 +10,7 @@ from sdp_dagster.authoring.add.file_systems import Confined, Overlay
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, shown_file
 from sdp_dagster.project.documents.document import read_document
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.registry import read_project
 from sdp_dagster.project.settings.paths import anchored
@@ -144,15 +144,15 @@ class Existing:
         return no_files or (error.code, error.at.file) == ("empty-file", str(self.file))
 
 
-def _settings(path: Path, overrides: Overrides, view: View) -> Project:
+def _settings(path: Path, overrides: Overrides, view: FileSystem) -> Project:
     return Project(path, overrides, view, Diagnostics())
 
 
-def _with_file(view: View, file: Path) -> View:
+def _with_file(view: FileSystem, file: Path) -> FileSystem:
     return view if view.kind(file) else Overlay(view, {file: b""})
 
 
-def _lists(settings: Path, overrides: Overrides, view: View, file: Path) -> bool:
+def _lists(settings: Path, overrides: Overrides, view: FileSystem, file: Path) -> bool:
     project = _settings(settings, overrides, _with_file(view, file))
     if project.settings.onboarding:
         return file in project.files
@@ -166,7 +166,7 @@ def _first_file(project: Project) -> Path:
     return file if file.suffix else file.with_suffix(".yml")
 
 
-def _rows(view: View, file: Path) -> list[Row]:
+def _rows(view: FileSystem, file: Path) -> list[Row]:
     root = read_document(view, file, Diagnostics())
     nodes = [] if root is None else root.value if isinstance(root.value, list) else [root]
     return [Row(file, cast(dict[str, Any], node.plain())) for node in nodes if isinstance(node.value, dict)]

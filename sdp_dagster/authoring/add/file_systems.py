@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sdp_dagster.authoring.add.request import AddError
-from sdp_dagster.project.documents.file_systems import Kind, View
+from sdp_dagster.project.documents.file_systems import FileSystem, Kind
 
 
-class Confined(View):
+class Confined(FileSystem):
     """Has nothing outside its root. Without one, it is the disk."""
 
     def __init__(self, root: Path | None) -> None:
@@ -34,8 +34,8 @@ class Confined(View):
         return [name for name in super().glob(folder, pattern) if self.allows(folder / name)]
 
 
-class Overlay(View):
-    def __init__(self, view: View, files: Mapping[Path, bytes]) -> None:
+class Overlay(FileSystem):
+    def __init__(self, view: FileSystem, files: Mapping[Path, bytes]) -> None:
         self._view, self._files = view, files
 
     def kind(self, path: Path) -> Kind:

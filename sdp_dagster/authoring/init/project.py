@@ -14,7 +14,7 @@ from sdp_dagster.authoring.schema.files import modeline, schema_files
 from sdp_dagster.authoring.schema.flows import Vocabulary
 from sdp_dagster.project.diagnostics import Diagnostics, quoted, shown_file
 from sdp_dagster.project.documents.block import NAME
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.project import Overrides, Project
 
 DEFAULT_CATALOG = "main"
@@ -57,7 +57,7 @@ def default_schema(folder: Path) -> str:
     return name if NAME.fullmatch(name) else f"sdp_{name}".rstrip("_")
 
 
-def check_vacant(folder: Path, view: View) -> None:
+def check_vacant(folder: Path, view: FileSystem) -> None:
     """A new sdp.yml would also change what a folder of bare onboarding files means."""
     if view.kind(folder.absolute()) != "folder":
         _check_place(folder, folder / "sdp.yml")
@@ -68,7 +68,7 @@ def check_vacant(folder: Path, view: View) -> None:
         raise InitError(f"{shown_file(found)} exists, so the folder is a project already. {fix}")
 
 
-def create_project(folder: Path, catalog: str, schema: str, view: View, standalone: bool = True) -> Created:
+def create_project(folder: Path, catalog: str, schema: str, view: FileSystem, standalone: bool = True) -> Created:
     """One that is not `standalone` lies in a Dagster project, which has its own workspace and CI."""
     catalog, schema = checked_name(catalog), checked_name(schema)
     check_vacant(folder, view)
@@ -110,7 +110,7 @@ def _filled(template: str, fills: Mapping[str, str]) -> str:
     return re.sub(r"@(\w+)@", lambda match: fills[match[1]], template)
 
 
-def _way_in_repository(folder: Path, view: View) -> Path:
+def _way_in_repository(folder: Path, view: FileSystem) -> Path:
     """From the top of the git repository around the folder. Without one, the folder will be the top."""
     folder = Path(os.path.realpath(folder))
     for top in (folder, *folder.parents):

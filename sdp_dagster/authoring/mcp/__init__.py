@@ -1,0 +1,1 @@
+"""The MCP server, through which an assistant can check and grow a project."""

@@ -4,34 +4,34 @@ from contextlib import closing
 
 from sdp_dagster.authoring.mcp.root import Commit, Refusal, Root
 from sdp_dagster.backends import applied_version
-from sdp_dagster.backends.spark.errors import EngineError
-from sdp_dagster.changes.git import GitError, GitView
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.git import GitError, GitFileSystem
+from sdp_dagster.changes.plan import ProjectVersion
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry, read_project
 
 _ASK_FOR_FILES = "Pass `against`: a git ref such as HEAD, or the path of another copy of the project."
 
 
-def old_version(root: Root, registry: Registry, against: str | None) -> tuple[Version, list[str]]:
+def old_version(root: Root, registry: Registry, against: str | None) -> tuple[ProjectVersion, list[str]]:
     """With notes."""
     project = registry.project
     if against is None:
         return _applied(root, registry), []
     old = _read(root, project, against)
     if old is None:
-        return Version({}), [f"{against} has no onboarding file here, so every table counts as added."]
+        return ProjectVersion({}), [f"{against} has no onboarding file here, so every table counts as added."]
     errors = [diagnostic for diagnostic in old.diagnostics if diagnostic.severity == "error"]
     if any(error.code == "unknown-target" for error in errors):
-        return Version({}), [f"{against} has no target {project.target_name}, so every table counts as added."]
+        return ProjectVersion({}), [f"{against} has no target {project.target_name}, so every table counts as added."]
     if errors:
         raise Refusal(f"The files of {against} have errors, so name another version. The first:\n{errors[0]}")
-    return Version.of(old), []
+    return ProjectVersion.of(old), []
 
 
 def _read(root: Root, project: Project, against: str) -> Registry | None:
     try:
-        with closing(GitView(project.path, against)) as git:
+        with closing(GitFileSystem(project.path, against)) as git:
             view = Commit(root.folder, git)
             old = read_project(project.path, project.overrides, view)
             return old if any(map(view.kind, old.project.all_files)) or not old.project.settings_file.readable else None
@@ -46,7 +46,7 @@ def _read(root: Root, project: Project, against: str) -> Registry | None:
     return old
 
 
-def _applied(root: Root, registry: Registry) -> Version:
+def _applied(root: Root, registry: Registry) -> ProjectVersion:
     warehouse = registry.project.warehouse
     if registry.project.backend != "spark" or isinstance(warehouse, str):
         raise Refusal(f"This target's applied specs are remote, and the server calls nothing. {_ASK_FOR_FILES}")

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sdp_dagster.changes.git import GitView
-from sdp_dagster.project.documents.file_systems import Kind, View
+from sdp_dagster.changes.git import GitFileSystem
+from sdp_dagster.project.documents.file_systems import FileSystem, Kind
 from sdp_dagster.project.limits import spend
 from sdp_dagster.project.settings.paths import anchored, fetchable, is_remote
 
@@ -17,12 +17,12 @@ class Refusal(Exception):
     """The text is for the assistant, with the cause and the fix."""
 
 
-class Root(View):
+class Root(FileSystem):
     """Whatever lies outside is a file that cannot be read, so a project that needs it says so, and learns nothing."""
 
-    def __init__(self, folder: Path, view: View | None = None) -> None:
+    def __init__(self, folder: Path, view: FileSystem | None = None) -> None:
         self.folder = Path(os.path.realpath(folder))
-        self._view = view or View()
+        self._view = view or FileSystem()
 
     def holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.folder)
@@ -76,7 +76,7 @@ class Root(View):
 class Commit(Root):
     """The root as a commit has it. The commit's own links may lead elsewhere than today's."""
 
-    def __init__(self, folder: Path, git: GitView) -> None:
+    def __init__(self, folder: Path, git: GitFileSystem) -> None:
         super().__init__(folder, git)
         self._git = git
 

@@ -12,7 +12,7 @@ from sdp_dagster.authoring.init.project import DEFAULT_CATALOG, InitError, creat
 from sdp_dagster.authoring.mcp.plan import old_version
 from sdp_dagster.authoring.mcp.root import Refusal, Root
 from sdp_dagster.changes import render
-from sdp_dagster.changes.plan import Dependants, Version, plan
+from sdp_dagster.changes.plan import Dependants, ProjectVersion, plan
 from sdp_dagster.project.diagnostics import closest, shown_file
 from sdp_dagster.project.lineage.columns import MORE
 from sdp_dagster.project.lineage.tables import shown_query, source_name
@@ -153,7 +153,7 @@ class Tools:
         """
         registry = self._valid(path, target, env, variables)
         old, notes = old_version(self._root, registry, against)
-        return {"tables": list(map(render.as_json, plan(old, Version.of(registry)))), "notes": notes}
+        return {"tables": list(map(render.as_json, plan(old, ProjectVersion.of(registry)))), "notes": notes}
 
     def _read(self, path: str, target: Target, env: Env, variables: Variables) -> Registry:
         place = self._root.path(path)

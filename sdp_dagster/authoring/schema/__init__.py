@@ -1,0 +1,1 @@
+"""JSON Schemas of a project's files, for editors."""

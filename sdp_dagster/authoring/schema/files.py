@@ -14,7 +14,7 @@ from sdp_dagster.authoring.schema.settings import settings_schema
 from sdp_dagster.authoring.schema.values import Json
 from sdp_dagster.project.diagnostics import Diagnostics, ProjectError
 from sdp_dagster.project.documents.document import read_document
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.limits import LimitError, counted
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.registry import environments_of
@@ -58,7 +58,7 @@ def read_vocabulary(path: Path) -> tuple[Path, Vocabulary]:
     diagnostics = Diagnostics()
     try:
         with counted():
-            project = Project(path, Overrides(), View(), diagnostics)
+            project = Project(path, Overrides(), FileSystem(), diagnostics)
             roots = [read_document(project.view, file, diagnostics) for file in project.files]
     except LimitError as error:
         diagnostics.error("limit", error.at or Location(str(path)), error.message, error.fix)

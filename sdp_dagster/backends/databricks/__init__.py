@@ -1,1 +1,1 @@
-"""Runs tables as Lakeflow pipelines. Only `workspace` and `connection` import the Databricks SDK."""
+"""Runs tables as Lakeflow pipelines in a Databricks workspace."""

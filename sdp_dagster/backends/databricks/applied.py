@@ -6,7 +6,7 @@ from itertools import islice
 
 from sdp_dagster.backends.databricks.client.workspace import Workspace
 from sdp_dagster.backends.databricks.deploy.directory import Directory, Remote
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.plan import ProjectVersion
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.lakeflow.deployment import version
@@ -15,7 +15,7 @@ from sdp_runtime.spec import Mode
 _UPDATES_SEARCHED = 25
 
 
-def applied_version(registry: Registry, workspace: Workspace, directory: Directory, ran: bool) -> Version:
+def applied_version(registry: Registry, workspace: Workspace, directory: Directory, ran: bool) -> ProjectVersion:
     wanted = {dataset.name: dataset for pipeline in registry.lakeflow for dataset in pipeline.datasets}
     catalogs = {name.partition(".")[0] for name in wanted}
     tables, modes, reverted = {}, dict[str, Mode](), set()
@@ -32,7 +32,7 @@ def applied_version(registry: Registry, workspace: Workspace, directory: Directo
                 tables[name], modes[name] = replace(dataset.table, name=name), "combined" if combined else "split"
                 if dataset.name in wanted and version(wanted[dataset.name]) in superseded:
                     reverted.add(name)
-    return Version(tables, modes=modes, rewritten=True, reverted=frozenset(reverted))
+    return ProjectVersion(tables, modes=modes, rewritten=True, reverted=frozenset(reverted))
 
 
 def _last_run(workspace: Workspace, directory: Directory, remote: Remote) -> Iterable[Dataset]:

@@ -22,8 +22,8 @@ from sdp_dagster.backends.databricks.new_files import new_files
 from sdp_dagster.backends.databricks.updates.chain import UpdateChain
 from sdp_dagster.backends.databricks.updates.history import History
 from sdp_dagster.backends.databricks.updates.refresh import refresh, request_for
-from sdp_dagster.backends.spark.errors import EngineError
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.plan import ProjectVersion
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import NOT_VALIDATED, RuleCount, TableResult
@@ -47,7 +47,7 @@ class DatabricksBackend:
     def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
         self._resetting = {self._dataset(self._registry.tables[name]).owner for name in names}
 
-    def applied(self, ran: bool = False) -> Version:
+    def applied(self, ran: bool = False) -> ProjectVersion:
         return applied_version(self._registry, self._workspace, self._directory, ran)
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
+from sdp_dagster.backends.data_files import DataFile, chosen_files, is_hidden
 from sdp_dagster.backends.databricks.client.workspace import Workspace
-from sdp_dagster.backends.spark.errors import EngineError
-from sdp_dagster.backends.spark.sources.files.listing import DataFile, chosen_files, is_hidden
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.settings.paths import fetchable
 from sdp_runtime.spec import Flow, Table
 from sdp_runtime.spec.places import split_pattern

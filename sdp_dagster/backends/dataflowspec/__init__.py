@@ -1,0 +1,1 @@
+"""Stores and reads the DataflowSpec tables through a backend."""

@@ -1,1 +1,1 @@
-"""Open-source Spark and Delta."""
+"""Runs tables on open-source Spark and Delta."""

@@ -9,9 +9,8 @@ from pyspark.sql import SparkSession
 
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.applied import applied_version
-from sdp_dagster.backends.spark.context import Context, Report
-from sdp_dagster.backends.spark.dry_run import Rehearsal
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.context import Context, TableReport
+from sdp_dagster.backends.spark.dry_run import DryRun
 from sdp_dagster.backends.spark.scheduler import run_pipeline
 from sdp_dagster.backends.spark.session.cluster import check_shared, is_cluster
 from sdp_dagster.backends.spark.session.jars import connectors_for
@@ -24,7 +23,8 @@ from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key
 from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.changes.guard import Guard
-from sdp_dagster.changes.plan import Version
+from sdp_dagster.changes.plan import ProjectVersion
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Flow, Pipeline, Table
@@ -70,12 +70,12 @@ class SparkBackend:
         self._warehouse.check_format()
         # Spark's log must not create the warehouse either.
         with tempfile.TemporaryDirectory(prefix="sdp-") as scratch:
-            rehearsal = Rehearsal(self._context(lambda: self._spark(Path(scratch))))
+            rehearsal = DryRun(self._context(lambda: self._spark(Path(scratch))))
             for table in (t for t in self._tables.values() if t.name in selection and not t.quarantine_of):
                 progress.started(table.name)
                 yield from rehearsal.check(table, full_refresh)
 
-    def applied(self, ran: bool = False) -> Version:
+    def applied(self, ran: bool = False) -> ProjectVersion:
         return applied_version(self._registry)
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
@@ -88,7 +88,7 @@ class SparkBackend:
         state = store.load() or TableState()
         if flow_key(flow) in state.flows and state.flows[flow_key(flow)].done:
             return None
-        reader = FileReader(self._context(no_jvm), flow.source, table.session.timezone, Report())
+        reader = FileReader(self._context(no_jvm), flow.source, table.session.timezone, TableReport())
         reader.survey()
         unread = [(file.name, file.stamp) for file in reader.unread(FileLog(store.checkpoint_folder(state, flow)))]
         # Files that a run has failed on are not worth another, until they change.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from py4j.protocol import Py4JError
 from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 
 INTERRUPTED = "The run was interrupted. The next one goes on from here."
 

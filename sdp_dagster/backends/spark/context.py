@@ -59,7 +59,7 @@ class Context:
 
 
 @dataclass
-class Report:
+class TableReport:
     """What one table's run has to tell, gathered as it goes."""
 
     counts: Counter[str] = field(default_factory=Counter)

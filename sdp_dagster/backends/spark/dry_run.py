@@ -5,8 +5,8 @@ from dataclasses import replace
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from sdp_dagster.backends.spark.context import Context, Report, configured_session
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.context import Context, TableReport, configured_session
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.schemas import extended, field_paths, find, merges, widened
 from sdp_dagster.backends.spark.secrets import scrubbed
 from sdp_dagster.backends.spark.sources.queries import answered, check_streaming
@@ -20,6 +20,7 @@ from sdp_dagster.backends.spark.tables.writer import apply_rules, stored_in_quar
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, empty_frame, type_clash
 from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key
+from sdp_dagster.errors import EngineError
 from sdp_dagster.result import NOT_VALIDATED, TableResult
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.transform import input_view, selected, with_audit
@@ -29,7 +30,7 @@ from sdp_runtime.spec.formats.files import widens_types
 _CHANGE_FEED = {"_change_type": T.StringType(), "_commit_version": T.LongType(), "_commit_timestamp": T.TimestampType()}
 
 
-class Rehearsal:
+class DryRun:
     def __init__(self, context: Context) -> None:
         self._context = context
         # As a run would leave them. None while a table has no source to take a schema from.
@@ -39,7 +40,7 @@ class Rehearsal:
     def check(self, table: Table, resetting: bool) -> list[TableResult]:
         """Takes parents first. Returns the table's result, then its quarantine table's."""
         specs = [table, *([self._context.tables[table.quarantine]] if table.quarantine else [])]
-        causes, report = sorted(self._failed.intersection(table.upstream)), Report()
+        causes, report = sorted(self._failed.intersection(table.upstream)), TableReport()
         try:
             if not causes:
                 self._resolve(specs, resetting, report)
@@ -50,7 +51,7 @@ class Rehearsal:
         self._failed.update(spec.name for spec in specs)
         return [TableResult(spec.name, failure.status, error=failure.error) for spec in specs]
 
-    def _resolve(self, specs: list[Table], resetting: bool, report: Report) -> None:
+    def _resolve(self, specs: list[Table], resetting: bool, report: TableReport) -> None:
         table, store = specs[0], StateStore(self._context.warehouse, specs[0].name)
         stored = store.load()
         state = TableState() if stored is None or resetting or store.refresh_request(stored) else stored
@@ -79,7 +80,7 @@ class Rehearsal:
         return DeltaTable(spark, path).read().schema if output and output.delta_id and last_commit(path) else None
 
     def _source(
-        self, spark: SparkSession, table: Table, flow: Flow, store: StateStore, state: TableState, report: Report
+        self, spark: SparkSession, table: Table, flow: Flow, store: StateStore, state: TableState, report: TableReport
     ) -> DataFrame | None:
         if flow.query:
             # What is read whole has no checkpoint.

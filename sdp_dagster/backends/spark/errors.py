@@ -6,10 +6,10 @@ from typing import Any
 
 from py4j.protocol import Py4JJavaError
 
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_dagster.result import RuleCount
 from sdp_runtime.flows.errors import FlowError, shortened
 
-FULL_REFRESH = "a full refresh (`--full-refresh`, or `full_refresh: true` in the launchpad)"
 FREE_SPACE = "Free some space, and run again: the table goes on from where it stopped."
 
 _FIXES = {
@@ -25,10 +25,6 @@ _FIXES = {
     "PATH_NOT_FOUND": "If it was removed during the run, run again.",
     "CAST_INVALID_INPUT": "Use `try_cast`, or set `ansi: false` in sdp.yml.",
 }
-
-
-class EngineError(FlowError):
-    """One that an engine or a backend meets."""
 
 
 class RuleViolation(EngineError):

@@ -9,13 +9,13 @@ from sqlglot import exp, parse
 from sqlglot.errors import SqlglotError
 
 from sdp_dagster.backends.spark.context import configured_session
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.session.jars import connectors_for
 from sdp_dagster.backends.spark.session.start import spark_session
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.state import stored_outputs
 from sdp_dagster.backends.spark.warehouse.stores import Stores
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import closest
 from sdp_dagster.project.expressions.sql import cause
 from sdp_runtime.flows.quoting import delta_path, identifier
@@ -25,13 +25,13 @@ _TIMES = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timestampNTZFor
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[str]
     # JSON objects as Spark wrote them, so that no digit is lost and no time zone applied on the way.
     rows: list[str]
 
 
-def run_query(sql: str, root: Path | str, spark_conf: Mapping[str, str]) -> Answer:
+def run_query(sql: str, root: Path | str, spark_conf: Mapping[str, str]) -> QueryResult:
     stores = Stores(root, spark_conf)
     warehouse = stores.warehouse
     if not warehouse.root.is_dir():
@@ -44,7 +44,7 @@ def run_query(sql: str, root: Path | str, spark_conf: Mapping[str, str]) -> Answ
     # Two columns of one name would be one key.
     names = [f"{name}_{i}" if name in rows.columns[:i] else name for i, name in enumerate(rows.columns)]
     as_json = F.to_json(F.struct("*"), {"ignoreNullFields": "false", **_TIMES})
-    return Answer(names, [row[0] for row in rows.toDF(*names).select(as_json).collect()])
+    return QueryResult(names, [row[0] for row in rows.toDF(*names).select(as_json).collect()])
 
 
 def _with_paths(sql: str, warehouse: Warehouse) -> tuple[str, Session, list[str]]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec import Table
 from sdp_runtime.spec.secrets import credentials_in
 

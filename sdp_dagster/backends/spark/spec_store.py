@@ -14,7 +14,7 @@ from pyspark.sql import SparkSession
 
 from sdp_dagster.backends.spark.cancellation import Cancellation
 from sdp_dagster.backends.spark.context import configured_session
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.secrets import without_secrets
 from sdp_dagster.backends.spark.session.cluster import is_cluster
 from sdp_dagster.backends.spark.session.jars import connectors_for
@@ -24,6 +24,7 @@ from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.dataflowspec.destination import SpecTable
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.flows.quoting import delta_path

@@ -5,9 +5,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from sdp_dagster.backends.databricks.deploy.rollout import Report, preview, roll_out
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.databricks.deploy.rollout import Rollout, preview, roll_out
 from sdp_dagster.cli import output
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import Registry, read_project
 
@@ -15,7 +15,7 @@ from sdp_dagster.project.registry import Registry, read_project
 def run(path: Path, overrides: Overrides, dry_run: bool, as_json: bool) -> int:
     registry = read_project(path, replace(overrides, backend="databricks"))
     errors, out = output.console(stderr=True), output.console(stderr=as_json)
-    reports: list[Report] = []
+    reports: list[Rollout] = []
     failure = _wrong_backend(registry, overrides, dry_run)
     if not failure:
         output.print_diagnostics(errors, registry.diagnostics)
@@ -48,7 +48,7 @@ def _wrong_backend(registry: Registry, overrides: Overrides, dry_run: bool) -> s
     return None
 
 
-def _print(out: Console, report: Report, with_settings: bool) -> None:
+def _print(out: Console, report: Rollout, with_settings: bool) -> None:
     wanted = report.wanted
     adopted = f"{wanted.group}, {wanted.layer or 'combined'}" if wanted.id else wanted.name
     name = report.spec.get("name", adopted) + (f" ({report.id})" if report.id else "")
@@ -65,7 +65,7 @@ def _print(out: Console, report: Report, with_settings: bool) -> None:
         out.print(f"  {report.error}", style="red", soft_wrap=True)
 
 
-def _as_json(report: Report) -> dict[str, object]:
+def _as_json(report: Rollout) -> dict[str, object]:
     return {
         "name": report.spec.get("name", report.wanted.name),
         "group": report.wanted.group,

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.cli import output
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 

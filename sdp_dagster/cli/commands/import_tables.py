@@ -2,7 +2,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sdp_dagster.backends.dataflowspec.tables import read_tables, store_for
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.cli import output
@@ -10,8 +9,9 @@ from sdp_dagster.dataflowspec.destination import located
 from sdp_dagster.dataflowspec.job import Request, with_job
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.reading.importer import project_files
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.registry import read_project
 
@@ -57,7 +57,7 @@ def _warehouse(project: Project) -> AnyPath:
 def _origin(request: Request) -> Project:
     """Only its settings count. Its onboarding files may be lost, which is a reason to import."""
     diagnostics = Diagnostics()
-    project = Project(request.path, request.overrides, View(), diagnostics)
+    project = Project(request.path, request.overrides, FileSystem(), diagnostics)
     errors = [d for d in diagnostics.in_order() if d.severity == "error"]
     if errors := [d for d in errors if d.code != "missing-file" or not project.settings_file.readable]:
         raise ProjectError(errors)

@@ -24,7 +24,7 @@ def init(
         default_schema,
     )
     from sdp_dagster.cli import output
-    from sdp_dagster.project.documents.file_systems import View
+    from sdp_dagster.project.documents.file_systems import FileSystem
 
     catalog = None if catalog is None else _checked(catalog, "--catalog")
     schema = None if schema is None else _checked(schema, "--schema")
@@ -33,10 +33,10 @@ def init(
         raise typer.BadParameter("There is no terminal to ask on. Pass --quickstart, or --catalog and --schema.")
     try:
         # Before the questions, whose answers would be wasted.
-        check_vacant(folder, View())
+        check_vacant(folder, FileSystem())
         catalog = catalog or _answer("Catalog of the tables", DEFAULT_CATALOG, asks)
         schema = schema or _answer("Schema of the tables", default_schema(folder), asks)
-        created = create_project(folder, catalog, schema, View())
+        created = create_project(folder, catalog, schema, FileSystem())
     except InitError as error:
         if json:
             output.print_json({"success": False, "files": [], "notes": [], "error": str(error)})

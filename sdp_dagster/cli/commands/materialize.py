@@ -4,9 +4,9 @@ from pathlib import Path
 
 import typer
 
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.cli import output
 from sdp_dagster.cli.junit import write_report
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import Registry, read_project
 from sdp_dagster.result import TableResult

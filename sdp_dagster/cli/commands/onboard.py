@@ -1,12 +1,12 @@
 from dataclasses import asdict
 
 from sdp_dagster.backends.dataflowspec.tables import Written, store_for, write_tables
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.cli import output
 from sdp_dagster.dataflowspec.destination import destination
 from sdp_dagster.dataflowspec.job import Request, with_job
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.writing.review import review
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import Diagnostic
 from sdp_dagster.project.registry import read_project
 

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.text import Text
 
 from sdp_dagster.backends import applied_version
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.changes import render
 from sdp_dagster.changes.earlier import BrokenVersion, UnknownVersion, earlier_version
 from sdp_dagster.changes.guard import Guard
-from sdp_dagster.changes.plan import TableChange, Version, plan
+from sdp_dagster.changes.plan import ProjectVersion, TableChange, plan
 from sdp_dagster.cli import output
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 
@@ -37,7 +37,7 @@ def run(
             old, notes = (
                 (applied_version(registry), []) if against is None else earlier_version(registry.project, against)
             )
-            changes = plan(old, Version.of(registry))
+            changes = plan(old, ProjectVersion.of(registry))
     except UnknownVersion as error:
         raise typer.BadParameter(str(error), param_hint="--against") from None
     except (BrokenVersion, EngineError) as error:

@@ -4,12 +4,13 @@ from pathlib import Path
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.query import run_query
 from sdp_dagster.backends.spark.secrets import without_secrets
 from sdp_dagster.cli import output
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import Diagnostics
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.settings.paths import anchored
 from sdp_dagster.project.settings.placement import warehouse_at
@@ -47,7 +48,7 @@ def _place(path: Path | None, overrides: Overrides) -> tuple[Path | str, dict[st
         place = anchored(overrides.warehouse or ".sdp/warehouse", Path.cwd())
         warehouse = warehouse_at(place, Location(), diagnostics)
     else:
-        project = Project(path, overrides, View(), diagnostics)
+        project = Project(path, overrides, FileSystem(), diagnostics)
         warehouse, conf = project.warehouse, project.spark_conf
     if errors := [d for d in diagnostics.in_order() if d.severity == "error"]:
         raise EngineError("\n".join(str(d) if path else f"{d.message} {d.fix}" for d in errors))

@@ -1,0 +1,1 @@
+"""Turns DataflowSpec rows into the files of a project, for `import`."""

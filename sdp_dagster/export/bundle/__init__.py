@@ -1,0 +1,1 @@
+"""Exports a project as a Databricks bundle."""

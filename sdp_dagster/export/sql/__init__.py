@@ -1,0 +1,1 @@
+"""Exports a project as Lakeflow SQL."""

@@ -1,0 +1,1 @@
+"""Reads a flow's source and its reader options."""

@@ -1,0 +1,1 @@
+"""Looks for the mistakes that show only once all tables have been read."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from sdp_dagster.onboarding.fields import CDC_COLUMN_LISTS
-from sdp_dagster.onboarding.rows import Declared
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.expressions.ddl import struct_fields

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from sdp_dagster.onboarding.rows import Declared
 from sdp_dagster.project.conventions import computed_columns
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, quoted
 from sdp_dagster.project.lineage.columns import MORE, Known
 from sdp_dagster.project.lineage.tables import input_columns, query_answer

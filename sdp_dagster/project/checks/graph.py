@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from sdp_dagster.onboarding.rows import Declared
+from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, closest, shown
 from sdp_dagster.project.project import Project
 from sdp_runtime.spec import Pipeline, StoragePath, Table

@@ -1,0 +1,1 @@
+"""A project's files as trees of values that know their line."""

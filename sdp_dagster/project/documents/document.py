@@ -14,7 +14,7 @@ from typing import Literal
 import yaml
 
 from sdp_dagster.project.diagnostics import Code, Diagnostics, quoted
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.limits import MAX_BYTES, MAX_DEPTH, MAX_TEXT, MAX_VALUES, spend
 from sdp_dagster.project.settings.placeholders import PLACEHOLDER
@@ -66,7 +66,7 @@ class _Open:
 
 
 def read_document(
-    view: View, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, most: int = MAX_VALUES
+    view: FileSystem, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, most: int = MAX_VALUES
 ) -> Node | None:
     """`most` limits its keys and values."""
     text = read_text(view, path, diagnostics, named_at)

@@ -13,7 +13,7 @@ from sdp_dagster.project.limits import MAX_BYTES, LimitError, counted
 Kind = Literal["file", "folder", "other", None]
 
 
-class View:
+class FileSystem:
     """The disk. Subclasses answer for the same paths from elsewhere."""
 
     def kind(self, path: Path) -> Kind:
@@ -34,10 +34,10 @@ class View:
         return patterns.matches(folder, pattern)
 
 
-class Unreadable(View):
+class Unreadable(FileSystem):
     """Has the files of another view, and nothing in them."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: FileSystem) -> None:
         self._view = view
 
     def kind(self, path: Path) -> Kind:
@@ -50,10 +50,10 @@ class Unreadable(View):
         return []
 
 
-class Recording(View):
+class Recording(FileSystem):
     """Gives the same answer each time, and so can tell later whether the files have changed."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: FileSystem) -> None:
         self._view = view
         self._answers: dict[tuple[str, ...], Any] = {}
 
@@ -73,7 +73,7 @@ class Recording(View):
         return hashlib.sha256(self.dumps().encode()).hexdigest()[:16]
 
     def is_current(self) -> bool:
-        disk = View()
+        disk = FileSystem()
         try:
             with counted():
                 return all(_answer(disk, *question) == answer for question, answer in self._answers.items())
@@ -90,7 +90,7 @@ class Recording(View):
     @staticmethod
     def loads(text: str) -> "Recording":
         """What it was never asked comes from the disk."""
-        recording = Recording(View())
+        recording = Recording(FileSystem())
         for question, answer in json.loads(text):
             recording._answers[tuple(question)] = (
                 base64.b64decode(answer["bytes"]) if isinstance(answer, dict) else answer
@@ -104,5 +104,5 @@ class Recording(View):
         return self._answers[question]
 
 
-def _answer(view: View, method: str, path: str, *more: str) -> Any:
+def _answer(view: FileSystem, method: str, path: str, *more: str) -> Any:
     return getattr(view, method)(Path(path), *more)

@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 
 from sdp_dagster.project.diagnostics import Diagnostics, shown_file
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.limits import MAX_BYTES, MAX_TEXT, current, spend
 from sdp_runtime.spec import Location
 
@@ -18,7 +18,7 @@ _MARKS = (
 
 
 def read_text(
-    view: View, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, is_code: bool = False
+    view: FileSystem, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, is_code: bool = False
 ) -> str | None:
     """DDL and Python take far more memory to parse than their size, so `is_code` lowers the limit."""
     start = Location(str(path), 1)

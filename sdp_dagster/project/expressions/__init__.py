@@ -1,0 +1,1 @@
+"""Parses SQL expressions and schemas without Spark."""

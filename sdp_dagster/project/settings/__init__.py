@@ -1,0 +1,1 @@
+"""What `sdp.yml` and the flags say."""

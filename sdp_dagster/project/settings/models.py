@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, Validati
 
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.documents.document import Node, read_document
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.limits import MAX_SETTINGS
 from sdp_dagster.project.settings.base import Listed, Lower, Model
 from sdp_dagster.project.settings.pipelines import PipelineSettings, without_session_settings
@@ -186,7 +186,7 @@ class Settings(Model):
 
 
 class SettingsFile:
-    def __init__(self, view: View, path: Path | None, diagnostics: Diagnostics) -> None:
+    def __init__(self, view: FileSystem, path: Path | None, diagnostics: Diagnostics) -> None:
         self.path = path
         self._diagnostics = diagnostics
         root = read_document(view, path, diagnostics, most=MAX_SETTINGS) if path else Node(None, Location())

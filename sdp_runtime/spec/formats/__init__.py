@@ -1,0 +1,1 @@
+"""What the rest of the product needs to know about each source format."""

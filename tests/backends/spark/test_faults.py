@@ -7,10 +7,10 @@ import shutil
 import pytest
 
 from sdp_dagster.backends.spark.backend import SparkBackend
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.sources.files.reader import FileReader
 from sdp_dagster.backends.spark.warehouse.delta.log import row_count
 from sdp_dagster.backends.spark.warehouse.folders import write_json
+from sdp_dagster.errors import EngineError
 from tests.chaos.commits import failing, watched
 from tests.sandbox import failed_rows, files, notes
 

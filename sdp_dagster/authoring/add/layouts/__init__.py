@@ -1,0 +1,1 @@
+"""Works out the reader options and the columns of data files."""

@@ -22,7 +22,7 @@ class Number(str):
 
 
 @dataclass(slots=True)
-class Column:
+class ColumnValues:
     """What the values of one column have been so far."""
 
     kinds: set[str] = field(default_factory=set)
@@ -30,8 +30,8 @@ class Column:
     scales: set[int] = field(default_factory=set)
     fits_long: bool = True
     fits_double: bool = True
-    members: dict[str, "Column"] = field(default_factory=dict)
-    items: "Column | None" = None
+    members: dict[str, "ColumnValues"] = field(default_factory=dict)
+    items: "ColumnValues | None" = None
 
     def see_text(self, text: str) -> None:
         """A value of a CSV file or a partition folder."""
@@ -57,14 +57,14 @@ class Column:
                 self.member(key).see_json(member, depth + 1)
         elif isinstance(value, list) and depth < _MAX_DEPTH:
             self.kinds.add("ARRAY")
-            self.items = self.items or Column()
+            self.items = self.items or ColumnValues()
             for item in value:
                 self.items.see_json(item, depth + 1)
         else:
             self.kinds.add("STRING")
 
-    def member(self, name: str) -> "Column":
-        return self.members.get(name) or self.members.setdefault(name, Column())
+    def member(self, name: str) -> "ColumnValues":
+        return self.members.get(name) or self.members.setdefault(name, ColumnValues())
 
     @property
     def type(self) -> str:

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from xml.parsers import expat
 
-from sdp_dagster.authoring.add.layouts.column_types import Column, ddl
+from sdp_dagster.authoring.add.layouts.column_types import ColumnValues, ddl
 from sdp_dagster.authoring.add.layouts.csv.layout import csv_layout
 from sdp_dagster.authoring.add.layouts.json import json_layout
-from sdp_dagster.authoring.add.layouts.samples import OTHER_CODECS, Layout, Unusable, heads
+from sdp_dagster.authoring.add.layouts.samples import OTHER_CODECS, FileLayout, Unusable, heads
 from sdp_dagster.authoring.add.request import AddRequest
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.sources.files import partitions
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 from sdp_dagster.project.expressions.ddl import DdlError, parse_schema
 from sdp_runtime.spec.formats.files import FIXED_COLUMNS
 
@@ -19,10 +19,10 @@ _RESCUED = "_rescued_data"
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
-def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, with_avro: bool) -> Layout:
+def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, with_avro: bool) -> FileLayout:
     """Raises Unusable. The files' names start at the data set's folder."""
     if data_format in FIXED_COLUMNS:
-        return Layout()
+        return FileLayout()
     options = request.options
     given = {key.lower(): value for key, value in options.items()}
     paths = [Path(file.uri.removeprefix("file:")) for file in files]
@@ -34,14 +34,14 @@ def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, 
     else:
         from sdp_dagster.authoring.add.layouts.stored import stored_layout
 
-        found = Layout()
+        found = FileLayout()
         if data_format == "xml" and "rowtag" not in given:
             found.options["rowTag"] = _row_tag(plain, given, found)
         if request.may_start_spark:
             layout = stored_layout(data_format, files, found.options | dict(options), with_avro)
         else:
             cause = f"Reading {data_format} takes Spark, which `sdp-dagster add` starts and this server does not."
-            layout = Layout(notes=[f"It has no DDL file, so its first run infers the schema. {cause}"])
+            layout = FileLayout(notes=[f"It has no DDL file, so its first run infers the schema. {cause}"])
         layout.options |= found.options
     try:
         if layout.types:
@@ -55,7 +55,7 @@ def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, 
     known = {name.lower() for name in layout.types}
     keys = {key: values for key, values in partitions.found_in(files).items() if key.lower() not in known}
     for key, values in keys.items():
-        column = Column()
+        column = ColumnValues()
         for value in values - {_NULL_FOLDER}:
             column.see_text(value)
         layout.types[key] = column.type if column.type in ("BIGINT", "DATE") else "STRING"
@@ -65,7 +65,7 @@ def layout_of(data_format: str, files: Sequence[DataFile], request: AddRequest, 
     return layout
 
 
-def _row_tag(files: Sequence[Path], given: Mapping[str, str], layout: Layout) -> str:
+def _row_tag(files: Sequence[Path], given: Mapping[str, str], layout: FileLayout) -> str:
     """The one kind of element that the root holds."""
     path: list[str] = []
     tags: set[str] = set()

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sdp_dagster.authoring.add.layouts.column_types import Column, Number
+from sdp_dagster.authoring.add.layouts.column_types import ColumnValues, Number
 from sdp_dagster.authoring.add.layouts.same_columns import compare_columns
-from sdp_dagster.authoring.add.layouts.samples import Head, Layout, Unusable, heads
+from sdp_dagster.authoring.add.layouts.samples import FileLayout, Head, Unusable, heads
 
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
-    layout, columns, spellings = Layout(), dict[str, Column](), dict[str, str]()
+def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> FileLayout:
+    layout, columns, spellings = FileLayout(), dict[str, ColumnValues](), dict[str, str]()
     # A file of each kind. One with a single line suits both.
     spread, lined, is_malformed = None, None, False
     keys: dict[str, set[str]] = {}
@@ -34,7 +34,7 @@ def json_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
                 keys.setdefault(head.name, set()).add(key)
                 if (name := spellings.setdefault(key.lower(), key)) != key:
                     layout.options["readerCaseSensitive"] = "false"
-                (columns.get(name) or columns.setdefault(name, Column())).see_json(member)
+                (columns.get(name) or columns.setdefault(name, ColumnValues())).see_json(member)
         if malformed:
             is_malformed = True
             layout.notes.append(f"{head.name} has records that are not JSON objects with named keys ({malformed}).")

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from sdp_dagster.authoring.add.layouts.samples import Layout
+from sdp_dagster.authoring.add.layouts.samples import FileLayout
 from sdp_dagster.backends.spark.context import some
 
 
-def compare_columns(by_file: Mapping[str, Iterable[str]], layout: Layout) -> None:
+def compare_columns(by_file: Mapping[str, Iterable[str]], layout: FileLayout) -> None:
     """A file that only lacks columns is an older delivery. Two that each have their own may be two tables."""
     columns = {file: lowered for file, names in by_file.items() if (lowered := {name.lower() for name in names})}
     widest = max(columns, key=lambda file: len(columns[file]), default="")

@@ -28,7 +28,7 @@ class Unusable(Exception):
 
 
 @dataclass
-class Layout:
+class FileLayout:
     options: dict[str, str] = field(default_factory=dict)
     # By column. Empty leaves the schema to the first run.
     types: dict[str, str] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Head:
     is_cut: bool
 
 
-def heads(files: Sequence[Path], given: Mapping[str, str], layout: Layout) -> Iterator[Head]:
+def heads(files: Sequence[Path], given: Mapping[str, str], layout: FileLayout) -> Iterator[Head]:
     """Sets the layout's encoding. `given` has the user's reader options, in lower case."""
     # Spread over all, since a new column shows in the latest files.
     count = min(len(files), _MAX_FILES)

@@ -11,15 +11,16 @@ from pyspark.errors import PySparkException
 from pyspark.sql import types as T
 
 from sdp_dagster.authoring.add.layouts.same_columns import compare_columns
-from sdp_dagster.authoring.add.layouts.samples import Layout, Unusable
-from sdp_dagster.backends.spark.context import Report, configured_session
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.authoring.add.layouts.samples import FileLayout, Unusable
+from sdp_dagster.backends.data_files import DataFile
+from sdp_dagster.backends.spark.context import TableReport, configured_session
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.session.sizing import QUICK_START
 from sdp_dagster.backends.spark.session.start import spark_session
 from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
 from sdp_dagster.backends.spark.sources.files.formats.typed import AvroFormat, OrcFormat, ParquetFormat
 from sdp_dagster.backends.spark.sources.files.formats.xml import XmlFormat
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
+from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Session, Source
 
@@ -33,17 +34,19 @@ _MAX_FILES = 200
 _MAX_SHAPES = 20
 
 
-def stored_layout(data_format: str, files: Sequence[DataFile], options: Mapping[str, str], with_avro: bool) -> Layout:
+def stored_layout(
+    data_format: str, files: Sequence[DataFile], options: Mapping[str, str], with_avro: bool
+) -> FileLayout:
     """`with_avro` says whether any data set needs that connector, which a session gets only at its start."""
     try:
         # A dry run leaves nothing in the project, not even a log.
         with tempfile.TemporaryDirectory(prefix="sdp-add-", ignore_cleanup_errors=True) as folder:
             spark = spark_session(lambda: QUICK_START, Path(folder, "spark.log"), ["avro"] if with_avro else [])
     except EngineError as error:
-        return Layout(notes=[f"It has no DDL file, so its first run infers the schema. {error}"])
+        return FileLayout(notes=[f"It has no DDL file, so its first run infers the schema. {error}"])
     # Types tell which XML elements repeat or nest.
     source = Source("cloudFiles", options={**options, "cloudFiles.inferColumnTypes": "true"}, data_format=data_format)
-    reader = _FORMATS[data_format](configured_session(spark, Session(), {}), source, Report())
+    reader = _FORMATS[data_format](configured_session(spark, Session(), {}), source, TableReport())
     groups = defaultdict(list)
     try:
         for file in files[-_MAX_FILES:]:
@@ -57,7 +60,7 @@ def stored_layout(data_format: str, files: Sequence[DataFile], options: Mapping[
         raise Unusable(
             f"It cannot be read as {data_format}: {describe(error).rstrip('.')}. Correct the files."
         ) from None
-    layout = Layout(types={field.name: _spelled(field.dataType, data_format == "xml") for field in schema})
+    layout = FileLayout(types={field.name: _spelled(field.dataType, data_format == "xml") for field in schema})
     compare_columns(by_file, layout)
     return layout
 

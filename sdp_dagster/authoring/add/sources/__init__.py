@@ -1,0 +1,1 @@
+"""Finds the sources to add: in folders, a catalog, topics or an inventory."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from sdp_dagster.authoring.add.file_systems import Confined
 from sdp_dagster.authoring.add.layouts.samples import COMPRESSED
 from sdp_dagster.authoring.add.sources.candidates import Findings
-from sdp_dagster.backends.spark.sources.files.listing import DataFile, is_hidden
+from sdp_dagster.backends.data_files import DataFile, is_hidden
 from sdp_dagster.project.diagnostics import shown_file
 
 _FORMATS = {

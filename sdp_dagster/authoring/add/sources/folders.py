@@ -16,9 +16,9 @@ from sdp_dagster.authoring.add.sources.data_sets import DataSet, Survey, format_
 from sdp_dagster.authoring.add.sources.overlaps import NAME_FILTERS
 from sdp_dagster.authoring.add.sources.places import Places, path_stem
 from sdp_dagster.authoring.add.writing.side_files import SideFiles
+from sdp_dagster.backends.data_files import DataFile, chosen_files
 from sdp_dagster.backends.spark.context import some
-from sdp_dagster.backends.spark.errors import EngineError
-from sdp_dagster.backends.spark.sources.files.listing import DataFile, chosen_files
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import shown_file
 from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_runtime.spec import Source, StoragePath

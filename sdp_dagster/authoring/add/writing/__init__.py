@@ -1,0 +1,1 @@
+"""Turns the sources that were found into rows and side files, and writes them."""

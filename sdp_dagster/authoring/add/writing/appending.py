@@ -14,7 +14,7 @@ from sdp_dagster.authoring.add.request import AddError
 from sdp_dagster.dataflowspec.reading.files import as_yaml
 from sdp_dagster.project.diagnostics import Diagnostics, shown_file
 from sdp_dagster.project.documents.document import Node, read_document
-from sdp_dagster.project.documents.file_systems import View
+from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 
 Rows = Sequence[Mapping[str, object]]
@@ -71,7 +71,7 @@ def _codec(content: bytes) -> str:
 
 
 def _read(path: Path, content: bytes) -> list[Node]:
-    root = read_document(Overlay(View(), {path: content}), path, Diagnostics())
+    root = read_document(Overlay(FileSystem(), {path: content}), path, Diagnostics())
     if root is None or root.value is None:
         return []
     return root.value if isinstance(root.value, list) else [root]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 
 
 class Clock:

@@ -1,6 +1,6 @@
 """Why a call to the workspace failed."""
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 
 
 class WorkspaceError(EngineError):

@@ -1,0 +1,1 @@
+"""Brings a workspace's pipelines up to date with the project."""

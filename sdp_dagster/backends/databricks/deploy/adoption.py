@@ -6,7 +6,7 @@ from itertools import islice
 from sdp_dagster.backends.databricks.client.workspace import Workspace
 from sdp_dagster.backends.databricks.deploy.directory import Remote
 from sdp_dagster.backends.databricks.updates.events import UpdateLog, plain
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE
 

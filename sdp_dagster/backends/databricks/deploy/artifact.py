@@ -27,7 +27,7 @@ declare_deployment(spark, lambda scope, key: dbutils.secrets.get(scope=scope, ke
 @cache
 def runtime_files() -> Mapping[str, bytes]:
     home = Path(sdp_runtime.__file__).parent
-    paths = [home / "__init__.py", *(p for part in ("spec", "flows", "lakeflow") for p in (home / part).glob("*.py"))]
+    paths = sorted(home.rglob("*.py"))
     # As text, so that a checkout with other line ends deploys the same bytes.
     sources = {path.relative_to(home.parent).as_posix(): path.read_text(encoding="utf-8").encode() for path in paths}
     return {ENTRY_NAME: _ENTRY, **sources}

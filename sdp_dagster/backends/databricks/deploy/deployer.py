@@ -13,8 +13,8 @@ from sdp_dagster.backends.databricks.deploy.directory import Directory, Remote
 from sdp_dagster.backends.databricks.deploy.ownership import Move, Ownership
 from sdp_dagster.backends.databricks.deploy.pipeline_spec import Spec
 from sdp_dagster.backends.databricks.deploy.revision import Revision, first_deployment, revise, without
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
 from sdp_dagster.changes.guard import Guard
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.project.settings.pipelines import DROP_INACTIVE

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from sdp_dagster.backends.databricks.deploy import artifact, pipeline_spec
 from sdp_dagster.backends.databricks.deploy.revision import first_deployment
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_dagster.project.registry import Registry
 
 
 @dataclass
-class Report:
+class Rollout:
     wanted: LakeflowPipeline
     # planned, observed, created, updated, unchanged or failed.
     status: str
@@ -21,16 +21,16 @@ class Report:
     error: str | None = None
 
 
-def preview(registry: Registry) -> Iterator[Report]:
+def preview(registry: Registry) -> Iterator[Rollout]:
     """Without a workspace: each pipeline as it would be created, or what would be set on an adopted one."""
     for wanted in registry.lakeflow:
         deployment = first_deployment(wanted, registry.project.pipeline_prefix)
         folder = artifact.folder(registry.project, artifact.files(deployment))
         spec = pipeline_spec.merged({} if wanted.id else pipeline_spec.new_spec(wanted), {}, deployment, folder)
-        yield Report(wanted, "observed" if wanted.observe_only else "planned", wanted.id, spec)
+        yield Rollout(wanted, "observed" if wanted.observe_only else "planned", wanted.id, spec)
 
 
-def roll_out(registry: Registry) -> Iterator[Report]:
+def roll_out(registry: Registry) -> Iterator[Rollout]:
     # Imported late, so that a preview needs neither Dagster nor the SDK.
     from sdp_dagster.backends.databricks.client.connection import connect
     from sdp_dagster.backends.databricks.deploy.deployer import Deployer
@@ -43,17 +43,17 @@ def roll_out(registry: Registry) -> Iterator[Report]:
     deployer.survey()
     for wanted in registry.lakeflow:
         if wanted.observe_only:
-            yield Report(wanted, "observed", wanted.id)
+            yield Rollout(wanted, "observed", wanted.id)
             continue
         try:
             deployed = deployer.deploy(wanted, "deploy")
             notes = [*deployed.revision.adoption, *deployed.revision.notes, *deployer.release(wanted, deployed)]
         except EngineError as error:
-            yield Report(wanted, "failed", wanted.id, error=str(error))
+            yield Rollout(wanted, "failed", wanted.id, error=str(error))
             continue
         moving = {d.owner for d in wanted.datasets if d.name in {move.table for move in deployed.moves}}
         notes += [f"{name}: {reason}" for name, reason in deployed.revision.blocked.items() if name not in moving]
         todo = (
             instructions(deployed.moves, deployed.id, deployed.spec["name"], released=True) if deployed.moves else None
         )
-        yield Report(wanted, deployed.status, deployed.id, pipeline_spec.own_part(deployed.spec, wanted), notes, todo)
+        yield Rollout(wanted, deployed.status, deployed.id, pipeline_spec.own_part(deployed.spec, wanted), notes, todo)

@@ -8,7 +8,7 @@ from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.databricks.updates.chain import UpdateChain
 from sdp_dagster.backends.databricks.updates.history import History
 from sdp_dagster.backends.databricks.updates.results import Results
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_dagster.result import TableResult
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.lakeflow.deployment import Deployment

@@ -9,7 +9,7 @@ from sdp_dagster.backends.databricks.deploy.ownership import statement
 from sdp_dagster.backends.databricks.updates.events import UpdateLog, plain
 from sdp_dagster.backends.databricks.updates.outcomes import Names, Outcome, outcomes, sink_label
 from sdp_dagster.backends.databricks.updates.redaction import violated
-from sdp_dagster.backends.spark.errors import FULL_REFRESH
+from sdp_dagster.errors import FULL_REFRESH
 from sdp_dagster.result import RuleCount, Status, TableResult, UpdateFacts
 from sdp_runtime.lakeflow.dataset import ROW_FILTER, Dataset, rule_name
 from sdp_runtime.spec import Sink, Table, spec_hash

@@ -1,0 +1,1 @@
+"""Finds Java and the jars, and starts Spark."""

@@ -12,8 +12,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec.places import escaped, is_local_master
 
 ONE_MACHINE = {

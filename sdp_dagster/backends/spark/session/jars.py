@@ -14,7 +14,7 @@ import pyspark
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec import StoragePath, Table
 from sdp_runtime.spec.places import is_on_s3
 

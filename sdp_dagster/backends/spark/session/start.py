@@ -18,11 +18,12 @@ from pyspark.java_gateway import ensure_callback_server_started
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.secrets import hide, read_secret, secret_texts, without_secrets
 from sdp_dagster.backends.spark.session.cluster import CLUSTER, ONE_MACHINE, check_master, is_cluster, shipped
 from sdp_dagster.backends.spark.session.jars import busiest_jars, connector_jars, jar_paths
 from sdp_dagster.backends.spark.warehouse.s3.settings import s3a_defaults
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec.secrets import REFERENCE, revealed, written_credentials
 
 _APP_NAME = "sdp-dagster"

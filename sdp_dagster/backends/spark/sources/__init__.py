@@ -1,0 +1,1 @@
+"""A reader for each source format, which hands over its new rows in batches."""

@@ -6,15 +6,15 @@ from typing import Protocol
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
 from sdp_dagster.backends.spark.warehouse.delta.table import Txn
 from sdp_dagster.backends.spark.warehouse.state import FlowState
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
-from sdp_runtime.flows.snapshots import Version
+from sdp_dagster.errors import FULL_REFRESH, EngineError
+from sdp_runtime.flows.snapshots import SnapshotVersion
 
 
 class Writer(Protocol):
-    def write(self, rows: DataFrame, txn: Txn, version: Version | None = None) -> None:
+    def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         """A snapshot comes with its version."""
 
     def has_written(self, spark: SparkSession, txn: Txn) -> bool:

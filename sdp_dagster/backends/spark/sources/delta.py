@@ -2,19 +2,19 @@
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.context import Context, Report
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
+from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.sources.stream import StreamReader
 from sdp_dagster.backends.spark.warehouse.delta.log import has_only_appends, last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable
 from sdp_dagster.backends.spark.warehouse.state import StateStore
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.spec import Source
 
 
 class DeltaReader(StreamReader):
-    def __init__(self, context: Context, source: Source, report: Report) -> None:
+    def __init__(self, context: Context, source: Source, report: TableReport) -> None:
         self._context = context
         self._source = source
         self._report = report
@@ -50,7 +50,7 @@ class DeltaReader(StreamReader):
         return spark.readStream.format("delta").options(**start).options(**self._source.options).load(str(self._path))
 
 
-def locate(context: Context, source: Source, report: Report, whole: bool = False) -> AnyPath | None:
+def locate(context: Context, source: Source, report: TableReport, whole: bool = False) -> AnyPath | None:
     """None while the table waits for its first file. `whole` refuses one whose first load has not ended."""
     name = source.table
     assert name is not None

@@ -6,11 +6,12 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.context import Report
-from sdp_dagster.backends.spark.errors import EngineError, causes
+from sdp_dagster.backends.spark.context import TableReport
+from sdp_dagster.backends.spark.errors import causes
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.sources.stream import StreamReader
+from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.streams import read_topic
 from sdp_runtime.spec import Endpoint, Source
 from sdp_runtime.spec.formats import kafka
@@ -32,7 +33,7 @@ _FAILURES = {
 
 
 class KafkaReader(StreamReader):
-    def __init__(self, source: Source, report: Report) -> None:
+    def __init__(self, source: Source, report: TableReport) -> None:
         self._source = source
         self._report = report
 

@@ -6,8 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.context import Context, Report
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Reader, Writer
 from sdp_dagster.backends.spark.sources.delta import locate
 from sdp_dagster.backends.spark.sources.files.reader import FileReader
@@ -16,7 +15,8 @@ from sdp_dagster.backends.spark.warehouse.delta.log import last_change
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame, temp_view
 from sdp_dagster.backends.spark.warehouse.state import rule_key
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
-from sdp_runtime.flows.snapshots import Version
+from sdp_dagster.errors import EngineError
+from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import without_audit_twins
 from sdp_runtime.spec import Flow, Source, Table, code_version
 from sdp_runtime.spec.hashing import digest
@@ -59,7 +59,7 @@ def check_streaming(spark: SparkSession, table: Table, flow: Flow, frames: Seque
 class _WholeInputs:
     """The tables and folders that a query reads as they are now."""
 
-    def __init__(self, context: Context, table: Table, flow: Flow, report: Report) -> None:
+    def __init__(self, context: Context, table: Table, flow: Flow, report: TableReport) -> None:
         assert flow.query is not None
         self._context, self._report, self._reads = context, report, flow.query.reads
         self._files = {
@@ -105,7 +105,7 @@ class _WholeInputs:
 class BatchQuery:
     """A materialized view, or a flow that runs once."""
 
-    def __init__(self, context: Context, table: Table, flow: Flow, report: Report) -> None:
+    def __init__(self, context: Context, table: Table, flow: Flow, report: TableReport) -> None:
         self._table, self._flow = table, flow
         self._inputs = _WholeInputs(context, table, flow, report)
         self._stamp = ""
@@ -147,7 +147,7 @@ class BatchQuery:
 class StreamQuery:
     """Puts each batch of a source through the query. A change to a joined table revisits no row."""
 
-    def __init__(self, stream: Reader, context: Context, table: Table, flow: Flow, report: Report) -> None:
+    def __init__(self, stream: Reader, context: Context, table: Table, flow: Flow, report: TableReport) -> None:
         self._stream, self._table, self._flow, self._report = stream, table, flow, report
         self._inputs = _WholeInputs(context, table, flow, report)
 
@@ -178,7 +178,7 @@ class _Joining:
         self._table, self._flow, self._inputs, self._folder, self._writer = table, flow, inputs, folder, writer
         self._is_checked = False
 
-    def write(self, rows: DataFrame, txn: Txn, version: Version | None = None) -> None:
+    def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         spark = rows.sparkSession
         with self._inputs.read(spark, self._folder, txn, rows) as frames:
             assert frames is not None

@@ -1,6 +1,6 @@
 """The reader for each kind of source."""
 
-from sdp_dagster.backends.spark.context import Context, Report
+from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.sources.base import Reader
 from sdp_dagster.backends.spark.sources.delta import DeltaReader
 from sdp_dagster.backends.spark.sources.files.reader import FileReader
@@ -12,14 +12,14 @@ from sdp_runtime.spec import Flow, Table
 from sdp_runtime.spec.formats import kafka
 
 
-def reader_for(context: Context, table: Table, flow: Flow, report: Report) -> Reader:
+def reader_for(context: Context, table: Table, flow: Flow, report: TableReport) -> Reader:
     if flow.is_batch_query:
         return BatchQuery(context, table, flow, report)
     reader = _source_reader(context, table, flow, report)
     return StreamQuery(reader, context, table, flow, report) if flow.query else reader
 
 
-def _source_reader(context: Context, table: Table, flow: Flow, report: Report) -> Reader:
+def _source_reader(context: Context, table: Table, flow: Flow, report: TableReport) -> Reader:
     source = flow.source
     if flow.kind == "snapshot":
         kind = OwnSnapshots if source.reader else TableSnapshots if source.table else FileSnapshots

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.context import Context, Report, some
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
+from sdp_dagster.backends.spark.context import Context, TableReport, some
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.sources.delta import locate
@@ -19,15 +18,16 @@ from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, empty_frame
 from sdp_dagster.backends.spark.warehouse.folders import read_record, write_json
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.flows import snapshots
-from sdp_runtime.flows.snapshots import HookSnapshots, Version
+from sdp_runtime.flows.snapshots import HookSnapshots, SnapshotVersion
 from sdp_runtime.spec import Flow, StoragePath, Table, spec_hash
 from sdp_runtime.spec.codec import encode
 from sdp_runtime.spec.formats.snapshots import Snapshot, is_unfinished
 from sdp_runtime.spec.hashing import digest
 from sdp_runtime.spec.places import is_on_s3
 
-_PARSERS: dict[str, Callable[[str], Version]] = {
+_PARSERS: dict[str, Callable[[str], SnapshotVersion]] = {
     "int": int,
     "str": str,
     "date": date.fromisoformat,
@@ -36,7 +36,7 @@ _PARSERS: dict[str, Callable[[str], Version]] = {
 
 
 @dataclass
-class Position:
+class SnapshotCheckpoint:
     """A snapshot flow's checkpoint."""
 
     applied: int = 0
@@ -48,12 +48,12 @@ class Position:
     pending: int | None = None
 
     @property
-    def last(self) -> Version | None:
+    def last(self) -> SnapshotVersion | None:
         return _PARSERS[self.version[0]](self.version[1]) if self.version else None
 
 
 class SnapshotReader(ABC):
-    def __init__(self, context: Context, table: Table, flow: Flow, report: Report) -> None:
+    def __init__(self, context: Context, table: Table, flow: Flow, report: TableReport) -> None:
         self._context = context
         self._table = table
         self._flow = flow
@@ -64,10 +64,12 @@ class SnapshotReader(ABC):
     def survey(self) -> str | None: ...
 
     @abstractmethod
-    def _unapplied(self, spark: SparkSession, position: Position) -> Iterator[tuple[DataFrame, Version, str]]:
+    def _unapplied(
+        self, spark: SparkSession, position: SnapshotCheckpoint
+    ) -> Iterator[tuple[DataFrame, SnapshotVersion, str]]:
         """Rows, version and name. `position` has moved on before the next one is asked for."""
 
-    def _applied(self, position: Position, name: str) -> None:  # noqa: B027
+    def _applied(self, position: SnapshotCheckpoint, name: str) -> None:  # noqa: B027
         pass
 
     def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
@@ -99,8 +101,8 @@ class SnapshotReader(ABC):
         return empty_frame(spark, found[0].schema) if found else None
 
 
-def _load(folder: AnyPath) -> Position:
-    return read_record(Position, folder / "snapshots.json") or Position()
+def _load(folder: AnyPath) -> SnapshotCheckpoint:
+    return read_record(SnapshotCheckpoint, folder / "snapshots.json") or SnapshotCheckpoint()
 
 
 class TableSnapshots(SnapshotReader):
@@ -115,10 +117,12 @@ class TableSnapshots(SnapshotReader):
         self._stamp = digest([seen, spec_hash(self._table)])
         return seen
 
-    def _applied(self, position: Position, name: str) -> None:
+    def _applied(self, position: SnapshotCheckpoint, name: str) -> None:
         position.read = {name: self._stamp}
 
-    def _unapplied(self, spark: SparkSession, position: Position) -> Iterator[tuple[DataFrame, Version, str]]:
+    def _unapplied(
+        self, spark: SparkSession, position: SnapshotCheckpoint
+    ) -> Iterator[tuple[DataFrame, SnapshotVersion, str]]:
         name = str(self._source.table)
         # A killed run may have applied it, and lacks only the record that it is idle.
         if self._path and position.read.get(name) != self._stamp:
@@ -132,7 +136,9 @@ class OwnSnapshots(SnapshotReader):
     def survey(self) -> None:
         return None
 
-    def _unapplied(self, spark: SparkSession, position: Position) -> Iterator[tuple[DataFrame, Version, str]]:
+    def _unapplied(
+        self, spark: SparkSession, position: SnapshotCheckpoint
+    ) -> Iterator[tuple[DataFrame, SnapshotVersion, str]]:
         hook = HookSnapshots(spark, self._table, self._flow, read_secret)
         while found := hook.after(position.last):
             yield *found, f"version {found[1]} of {self._source.reader}"
@@ -158,7 +164,9 @@ class FileSnapshots(SnapshotReader):
             self._report.note(f"There is no snapshot at {path.resolved} yet.")
         return digest({name: self._stamp(snapshot) for name, snapshot in self._found.items()})
 
-    def _unapplied(self, spark: SparkSession, position: Position) -> Iterator[tuple[DataFrame, Version, str]]:
+    def _unapplied(
+        self, spark: SparkSession, position: SnapshotCheckpoint
+    ) -> Iterator[tuple[DataFrame, SnapshotVersion, str]]:
         if changed := [n for n, s in self._found.items() if position.read.get(n, self._stamp(s)) != self._stamp(s)]:
             self._report.note(f"Snapshots that changed after they were applied are not read again: {some(changed)}.")
         for snapshot in [snapshot for name, snapshot in self._found.items() if name not in position.read]:
@@ -171,10 +179,10 @@ class FileSnapshots(SnapshotReader):
                 raise
             yield rows, snapshot.version, snapshot.name
 
-    def _applied(self, position: Position, name: str) -> None:
+    def _applied(self, position: SnapshotCheckpoint, name: str) -> None:
         position.read[name] = self._stamp(self._found[name])
 
-    def _check(self, snapshot: Snapshot, position: Position) -> None:
+    def _check(self, snapshot: Snapshot, position: SnapshotCheckpoint) -> None:
         last = position.last if isinstance(position.last, int) else -1
         if snapshot.version <= last or snapshot.version < (position.pending or 0):
             raise EngineError(

@@ -7,11 +7,12 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError, describe
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.warehouse.delta.table import empty_frame
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.flows.streams import read_own_format
 from sdp_runtime.spec import Flow, Table
 

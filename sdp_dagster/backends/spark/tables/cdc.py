@@ -12,14 +12,14 @@ from operator import and_, or_
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from sdp_dagster.backends.spark.context import Report
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.tables.merge import END, PRESENT, START, content, merge, narrowed, stored_columns
 from sdp_dagster.backends.spark.tables.output import Output
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, version_of
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.quoting import nested
 from sdp_runtime.flows.transform import column, is_true
 from sdp_runtime.spec import Cdc
@@ -29,7 +29,7 @@ _BATCH, _OPERATION, _SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequenc
 
 
 class ChangeApplier:
-    def __init__(self, cdc: Cdc, target: Output, log: AnyPath, report: Report) -> None:
+    def __init__(self, cdc: Cdc, target: Output, log: AnyPath, report: TableReport) -> None:
         self._cdc = cdc
         self._target = target
         self._log = log

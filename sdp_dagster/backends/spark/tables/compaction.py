@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.context import Report
+from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.warehouse.delta.log import file_count
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable
@@ -21,7 +21,9 @@ _SIZES = {
 _SWITCHES = ("delta.autooptimize.autocompact", "pipelines.autooptimize.managed")
 
 
-def compact(spark: SparkSession, path: AnyPath, properties: Mapping[str, str], settled: int, report: Report) -> int:
+def compact(
+    spark: SparkSession, path: AnyPath, properties: Mapping[str, str], settled: int, report: TableReport
+) -> int:
     """`settled` is the table's number of files after the last time. Returns that for the next."""
     count = file_count(path)
     if count is None or any(key.lower() in _SWITCHES and value == "false" for key, value in properties.items()):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sdp_dagster.backends.spark.context import Report
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.warehouse.delta.log import file_count
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, temp_view
+from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.quoting import identifier, identifiers, literal
 from sdp_runtime.spec import Cdc
 
@@ -17,7 +17,7 @@ PRESENT = "__sdp_present"
 _MICROS = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
 
 
-def merge(target: DeltaTable, cdc: Cdc, rebuilt: DataFrame, report: Report, has_nulls: bool = True) -> None:
+def merge(target: DeltaTable, cdc: Cdc, rebuilt: DataFrame, report: TableReport, has_nulls: bool = True) -> None:
     """Needs no transaction id: merging the same rebuilt rows twice changes nothing.
 
     `has_nulls` says whether a key or start may be NULL, which makes the join slower.

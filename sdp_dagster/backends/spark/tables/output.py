@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from sdp_dagster.backends.spark.context import Context, Report, some
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
+from sdp_dagster.backends.spark.context import Context, TableReport, some
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, transactions, version_of
-from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Layout, Txn, held_back, needs_mapping
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, TableSettings, Txn, held_back, needs_mapping
 from sdp_dagster.backends.spark.warehouse.state import FlowState, OutputState
 from sdp_dagster.backends.spark.warehouse.storage import move_table, remove_tree
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_dagster.result import TableFacts
 from sdp_runtime.spec import Field, Table
 from sdp_runtime.spec.formats.files import widens_types
@@ -20,7 +20,7 @@ from sdp_runtime.spec.properties import applies_locally
 
 class Output:
     def __init__(
-        self, context: Context, spec: Table, state: OutputState, save: Callable[[], None], report: Report
+        self, context: Context, spec: Table, state: OutputState, save: Callable[[], None], report: TableReport
     ) -> None:
         self.spec = spec
         self.state = state
@@ -143,8 +143,10 @@ class Output:
             self._create(delta, rows, filled=True)
 
     @property
-    def _layout(self) -> Layout:
-        return Layout(self.spec.comment, _properties(self.spec), self.spec.partition_columns, self.spec.cluster_by)
+    def _layout(self) -> TableSettings:
+        return TableSettings(
+            self.spec.comment, _properties(self.spec), self.spec.partition_columns, self.spec.cluster_by
+        )
 
     def align(self, spark: SparkSession) -> None:
         """Applies edits to the comment, the properties and the clustering."""

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pyspark.sql import SparkSession
 
 from sdp_dagster.backends.spark.cancellation import INTERRUPTED
-from sdp_dagster.backends.spark.context import Context, Report, configured_session
-from sdp_dagster.backends.spark.errors import EngineError, RuleViolation, describe
+from sdp_dagster.backends.spark.context import Context, TableReport, configured_session
+from sdp_dagster.backends.spark.errors import RuleViolation, describe
 from sdp_dagster.backends.spark.secrets import scrubbed
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Reader
 from sdp_dagster.backends.spark.sources.kafka import FROM_NOW_ON
@@ -20,6 +20,7 @@ from sdp_dagster.backends.spark.tables.writer import QUARANTINE_FILTERED, FlowWr
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import Txn
 from sdp_dagster.backends.spark.warehouse.state import OutputState, StateStore, TableState, flow_key, rule_key
+from sdp_dagster.errors import EngineError
 from sdp_dagster.result import RuleCount, Status, TableFacts, TableResult
 from sdp_runtime.spec import Flow, Sink, Table, spec_hash
 from sdp_runtime.spec.hashing import digest
@@ -64,7 +65,7 @@ class TableRun:
         self._specs = [table, *([context.tables[table.quarantine]] if table.quarantine else [])]
         self._store = StateStore(context.warehouse, table.name)
         self._state = TableState()
-        self._report = Report()
+        self._report = TableReport()
         self._sinks = [sink for sink in table.sinks if is_allowed(context, sink)]
         self._sent: dict[str, TableResult] = {}
 
@@ -164,7 +165,7 @@ class TableRun:
             writer.prepare(like)
 
     def _run_sink(self, spark: SparkSession, sink: Sink) -> TableResult:
-        writers, report = [], Report()
+        writers, report = [], TableReport()
         try:
             for flow in (flow for flow in self._table.flows if flow.is_input):
                 reader = reader_for(self._context, self._table, flow, report)

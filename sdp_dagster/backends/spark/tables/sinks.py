@@ -10,7 +10,7 @@ from sdp_dagster.backends.spark.sources.kafka import check_brokers
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
-from sdp_runtime.flows.snapshots import Version
+from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, selected
 from sdp_runtime.spec import Flow, Sink, Table
 from sdp_runtime.spec.formats import kafka
@@ -46,7 +46,7 @@ class SinkWriter:
             check_brokers(spark, self._sink)
             self._is_checked = True
 
-    def write(self, rows: DataFrame, txn: Txn, version: Version | None = None) -> None:
+    def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         self._context.cancellation.check()
         with held(selected(input_view(rows, self._table, self._flow), self._sink)) as sent:
             if count := sent.count():

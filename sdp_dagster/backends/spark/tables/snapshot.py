@@ -7,20 +7,20 @@ from operator import and_
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sdp_dagster.backends.spark.context import Report, some
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
+from sdp_dagster.backends.spark.context import TableReport, some
 from sdp_dagster.backends.spark.tables.merge import END, PRESENT, START, content, merge, narrowed, stored_columns
 from sdp_dagster.backends.spark.tables.output import Output
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.flows.quoting import identifier
-from sdp_runtime.flows.snapshots import Version
+from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec import Cdc
 from sdp_runtime.spec.model import AUDIT_TIME
 
 
 class SnapshotApplier:
-    def __init__(self, cdc: Cdc, target: Output, report: Report, version: Version) -> None:
+    def __init__(self, cdc: Cdc, target: Output, report: TableReport, version: SnapshotVersion) -> None:
         self._cdc = cdc
         self._target = target
         self._report = report
@@ -77,7 +77,7 @@ class SnapshotApplier:
                     f"Restore the warehouse's _sdp folder from the table's backup, or run {FULL_REFRESH}.",
                 )
             undone = {END: F.lit(None).cast(stored.schema[END].dataType), PRESENT: F.col(START) != version}
-            merge(target, self._cdc, written.withColumns(undone), Report())
+            merge(target, self._cdc, written.withColumns(undone), TableReport())
 
     def _versions(self, names: list[str], version_type: str) -> list[Column]:
         """What becomes of a key's current version, and the one that follows it. Either may be NULL."""
@@ -93,7 +93,7 @@ class SnapshotApplier:
         ]
 
 
-def versioned(cdc: Cdc, snapshot: DataFrame, version: Version) -> DataFrame:
+def versioned(cdc: Cdc, snapshot: DataFrame, version: SnapshotVersion) -> DataFrame:
     """With the columns of the table."""
     interval = [_literal(version).alias(START), F.when(F.lit(False), _literal(version)).alias(END)]
     return snapshot.select(
@@ -101,7 +101,7 @@ def versioned(cdc: Cdc, snapshot: DataFrame, version: Version) -> DataFrame:
     )
 
 
-def _literal(version: Version) -> Column:
+def _literal(version: SnapshotVersion) -> Column:
     if isinstance(version, datetime):
         # PySpark would read one without a zone in the machine's, not in the project's.
         return F.lit(version.isoformat()).cast("timestamp")

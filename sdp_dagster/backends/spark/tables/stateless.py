@@ -6,8 +6,8 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.schemas import relaxed
+from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.transform import input_view
 from sdp_runtime.spec import Flow, Table
 

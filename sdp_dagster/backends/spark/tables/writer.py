@@ -8,8 +8,8 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sdp_dagster.backends.spark.context import Report
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError, RuleViolation, describe
+from sdp_dagster.backends.spark.context import TableReport
+from sdp_dagster.backends.spark.errors import RuleViolation, describe
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.tables.cdc import ChangeApplier
 from sdp_dagster.backends.spark.tables.outbox import Outbox
@@ -20,9 +20,10 @@ from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_dagster.backends.spark.warehouse.state import rule_key
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_dagster.result import RuleCount
 from sdp_runtime.flows.rules import Rules
-from sdp_runtime.flows.snapshots import Version
+from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, is_true, with_audit
 from sdp_runtime.spec import Flow, Table
 
@@ -61,7 +62,7 @@ class FlowWriter:
         main: Output,
         quarantine: Output | None,
         cdc_log: AnyPath,
-        report: Report,
+        report: TableReport,
         before_write: Callable[[Txn, dict[str, RuleCount]], None],
     ) -> None:
         self._flow = flow
@@ -77,7 +78,7 @@ class FlowWriter:
         """Creates or updates the tables for a source that has no new rows."""
         self._admit(self._judged(like), self._applier(None), {})
 
-    def write(self, rows: DataFrame, txn: Txn, version: Version | None = None) -> None:
+    def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         outbox = Outbox(rows.sparkSession, self._cdc_log.parent, txn)
         self._settle(rows.sparkSession, outbox, txn)
         # Counting cached rows, unlike observing a write, also works when Delta skips a replay.
@@ -138,7 +139,7 @@ class FlowWriter:
         clock = getattr(jvm, "org.apache.spark.sql.catalyst.trees.TreePattern").CURRENT_LIKE()
         return bool(plan.deterministic() and not plan.containsPattern(clock))
 
-    def _applier(self, version: Version | None) -> Applier:
+    def _applier(self, version: SnapshotVersion | None) -> Applier:
         cdc = self._flow.cdc and self._main.spec.merging(self._flow.cdc)
         if cdc and version is not None:
             return SnapshotApplier(cdc, self._main, self._report, version)

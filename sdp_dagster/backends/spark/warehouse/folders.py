@@ -9,8 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sdp_dagster.backends.spark.errors import FREE_SPACE, EngineError
+from sdp_dagster.backends.spark.errors import FREE_SPACE
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath, ObjectPath, local_path
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec.codec import decode
 
 T = TypeVar("T")

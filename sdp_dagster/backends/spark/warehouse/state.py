@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse, read_json, read_record, write_json
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath, remove_tree
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_dagster.result import RuleCount, TableFacts
 from sdp_runtime.spec import Expectation, Flow, Sink, Table
 from sdp_runtime.spec.codec import encode

@@ -13,7 +13,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 
 
 class Listed(NamedTuple):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 from platformdirs import user_log_path
 
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.s3.lease import Lease
 from sdp_dagster.backends.spark.warehouse.s3.settings import Access
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath, ObjectPath, as_spark_reads, local_path
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec.hashing import digest
 from sdp_runtime.spec.places import is_on_s3
 from sdp_runtime.spec.secrets import revealed

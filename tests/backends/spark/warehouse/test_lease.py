@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.warehouse.folders import write_json
 from sdp_dagster.backends.spark.warehouse.s3 import lease
 from sdp_dagster.backends.spark.warehouse.s3.bucket import S3Bucket
 from sdp_dagster.backends.spark.warehouse.stores import Stores
+from sdp_dagster.errors import EngineError
 
 KEY = "w/_sdp/driver.json"
 

@@ -13,7 +13,6 @@ from pyspark.errors import PySparkException
 
 from sdp_dagster import build_definitions
 from sdp_dagster.backends.spark import backend
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.session.cluster import check_master, shipped
 from sdp_dagster.backends.spark.session.sizing import settings_for
 from sdp_dagster.backends.spark.session.start import spark_config
@@ -21,6 +20,7 @@ from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
 from sdp_dagster.backends.spark.warehouse.folders import read_json
 from sdp_dagster.backends.spark.warehouse.storage import names_in, remove_tree
 from sdp_dagster.backends.spark.warehouse.stores import Stores
+from sdp_dagster.errors import EngineError
 from tests.object_store import SECRET
 from tests.sandbox import cli
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sdp_dagster.authoring.add.layouts.column_types import Column
+from sdp_dagster.authoring.add.layouts.column_types import ColumnValues
 from sdp_dagster.authoring.add.layouts.csv.syntax import Syntax, excel_separator
 from sdp_dagster.authoring.add.layouts.samples import Head, Unusable
 
@@ -71,7 +71,7 @@ def _has_header(rows: Rows) -> tuple[bool, bool]:
     """With whether that is sure, as it is only for a row of words above numbers, dates or flags."""
     if not rows:
         return True, True
-    first, below = [Column() for _ in rows[0]], [Column() for _ in rows[0]]
+    first, below = [ColumnValues() for _ in rows[0]], [ColumnValues() for _ in rows[0]]
     for number, row in enumerate(rows):
         for column, value in zip(below if number else first, row, strict=False):
             column.see_text(value)

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from sdp_dagster.authoring.add.layouts.column_types import Column
+from sdp_dagster.authoring.add.layouts.column_types import ColumnValues
 from sdp_dagster.authoring.add.layouts.csv.header import Start, shown, start_of
 from sdp_dagster.authoring.add.layouts.csv.syntax import Syntax, refuse_stray_quote, syntax_of, with_escape
 from sdp_dagster.authoring.add.layouts.same_columns import compare_columns
-from sdp_dagster.authoring.add.layouts.samples import Head, Layout, Unusable, heads
+from sdp_dagster.authoring.add.layouts.samples import FileLayout, Head, Unusable, heads
 
 
-def csv_layout(files: Sequence[Path], given: Mapping[str, str]) -> Layout:
-    layout = Layout()
+def csv_layout(files: Sequence[Path], given: Mapping[str, str]) -> FileLayout:
+    layout = FileLayout()
     samples = [head for head in heads(files, given, layout) if head.text.strip()]
     if not samples:
         return layout
@@ -64,13 +64,13 @@ def _header_doubt(starts: Sequence[Start], syntax: Syntax) -> list[str]:
 
 
 def _read_columns(
-    samples: Sequence[Head], syntax: Syntax, start: Start, given: Mapping[str, str], layout: Layout
+    samples: Sequence[Head], syntax: Syntax, start: Start, given: Mapping[str, str], layout: FileLayout
 ) -> None:
     by_file: dict[str, list[str]] = {}
     # Why each file is to be read whole.
     line_breaks, maybe_later = "", ""
     opening = re.compile(f"(?:^|{re.escape(syntax.sep)}){re.escape(syntax.quote)}", re.MULTILINE)
-    columns: dict[str, Column] = {}
+    columns: dict[str, ColumnValues] = {}
     spellings: dict[str, str] = {}
     for head in samples:
         rows = list(islice(syntax.rows(head.text), start.skip, None))
@@ -84,7 +84,7 @@ def _read_columns(
             )
         if any(spellings.setdefault(name.lower(), name) != name for name in names):
             layout.options["readerCaseSensitive"] = "false"
-        own = [columns.setdefault(spellings.setdefault(name.lower(), name), Column()) for name in names]
+        own = [columns.setdefault(spellings.setdefault(name.lower(), name), ColumnValues()) for name in names]
         records = rows[start.header : -1 if head.is_cut else None]
         for column, values in zip(
             own, zip(*(row for row in records if len(row) == len(own)), strict=True), strict=False

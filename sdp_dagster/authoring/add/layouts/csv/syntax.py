@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from sdp_dagster.authoring.add.layouts.samples import Head, Layout, Unusable
+from sdp_dagster.authoring.add.layouts.samples import FileLayout, Head, Unusable
 
 _SEPARATORS = ",;\t|"
 _FIRST_ROWS = 50
@@ -76,7 +76,7 @@ def syntax_of(head: Head, given: Mapping[str, str]) -> Syntax:
     return replace(syntax, sep=best) if regularity(best)[0] * 3 >= len(tables[best]) else syntax
 
 
-def with_escape(syntax: Syntax, samples: Sequence[Head], layout: Layout) -> Syntax:
+def with_escape(syntax: Syntax, samples: Sequence[Head], layout: FileLayout) -> Syntax:
     """A backslash before a quote either escapes it, or ends a value such as a Windows path."""
     doubtful = [head for head in samples if syntax.quote and f"\\{syntax.quote}" in head.text]
     if not doubtful:

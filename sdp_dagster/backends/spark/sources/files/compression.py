@@ -4,10 +4,10 @@ import re
 
 from py4j.protocol import Py4JJavaError
 
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile
 from sdp_dagster.backends.spark.sources.files.hadoop import HadoopFiles
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 
 _SUFFIXES = {
     "gz": "gzip",

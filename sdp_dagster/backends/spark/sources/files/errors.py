@@ -1,7 +1,7 @@
 """Failures that name a file."""
 
-from sdp_dagster.backends.spark.errors import EngineError
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
+from sdp_dagster.backends.data_files import DataFile
+from sdp_dagster.errors import EngineError
 
 
 class UnreadableFile(EngineError):

@@ -7,7 +7,8 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.errors import EngineError, describe
+from sdp_dagster.backends.spark.errors import describe
+from sdp_dagster.errors import EngineError
 
 # Hadoop's default local file system cannot open a name with a colon, as timestamps have.
 READ_OPTIONS = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}

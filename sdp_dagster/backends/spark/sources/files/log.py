@@ -8,9 +8,9 @@ from typing import Any
 
 from pyspark.sql.types import StructType
 
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
 from sdp_dagster.backends.spark.warehouse.folders import read_json, write_json
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.spec.codec import encode
 
 

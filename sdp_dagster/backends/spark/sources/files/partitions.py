@@ -8,7 +8,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
+from sdp_dagster.backends.data_files import DataFile
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _TYPES: tuple[tuple[str, T.DataType], ...] = (

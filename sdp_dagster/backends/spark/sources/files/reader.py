@@ -13,7 +13,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.context import Context, Report, some
+from sdp_dagster.backends.data_files import DataFile
+from sdp_dagster.backends.spark.context import Context, TableReport, some
 from sdp_dagster.backends.spark.errors import RuleViolation, describe
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
@@ -25,7 +26,7 @@ from sdp_dagster.backends.spark.sources.files.formats.fixed import BinaryFormat,
 from sdp_dagster.backends.spark.sources.files.formats.json import JsonFormat
 from sdp_dagster.backends.spark.sources.files.formats.typed import AvroFormat, OrcFormat, ParquetFormat
 from sdp_dagster.backends.spark.sources.files.formats.xml import XmlFormat
-from sdp_dagster.backends.spark.sources.files.listing import DataFile, Listing, list_files
+from sdp_dagster.backends.spark.sources.files.listing import Listing, list_files
 from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
 from sdp_dagster.backends.spark.sources.files.records import RowBuilder
 from sdp_dagster.backends.spark.sources.files.schema import Groups, evolved, first_schema, given_schema, with_hints
@@ -49,7 +50,7 @@ _SAMPLE_FILES = 1000
 
 
 class FileReader:
-    def __init__(self, context: Context, source: Source, timezone: str, report: Report) -> None:
+    def __init__(self, context: Context, source: Source, timezone: str, report: TableReport) -> None:
         self._context = context
         self._source = source
         self._timezone = timezone

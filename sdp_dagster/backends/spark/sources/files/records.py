@@ -11,7 +11,6 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sdp_dagster.backends.spark.context import some
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.sources.files import partitions
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat, json_object
@@ -19,6 +18,7 @@ from sdp_dagster.backends.spark.sources.files.schema import Groups, corrupt_colu
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.quoting import delta_path
 from sdp_runtime.flows.transform import column, with_file_metadata
 from sdp_runtime.spec.formats.files import FILE_METADATA, rescue_column

@@ -12,10 +12,10 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import NullType, StructField, StructType, TimestampNTZType
 
-from sdp_dagster.backends.spark.errors import FULL_REFRESH, EngineError
 from sdp_dagster.backends.spark.schemas import field_paths, find, fitted, leaf_types, relaxed, widened, widens
 from sdp_dagster.backends.spark.warehouse.delta.log import row_count, version_of
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.flows.quoting import delta_path, identifier, identifiers, literal
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
@@ -36,14 +36,14 @@ class Txn:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSettings:
     comment: str | None = None
     properties: Mapping[str, str] = dataclasses.field(default_factory=dict)
     partition_by: Sequence[str] = ()
     cluster_by: Sequence[str] = ()
 
 
-PLAIN = Layout()
+PLAIN = TableSettings()
 
 
 @contextmanager
@@ -79,7 +79,7 @@ class DeltaTable:
         columns = ("id", "description", "properties", "clusteringColumns", "tableFeatures")
         return self._spark.sql(f"DESCRIBE DETAIL {self.sql_name}").select(*columns).collect()[0]
 
-    def replace(self, like: DataFrame, layout: Layout = PLAIN, filled: bool = False) -> None:
+    def replace(self, like: DataFrame, layout: TableSettings = PLAIN, filled: bool = False) -> None:
         """Creates a table, empty or with these rows. One that is already there stays readable by time travel."""
         properties = _properties(like.schema, layout)
         later = {name: properties.pop(name) for name in held_back(like.schema, layout)}
@@ -97,7 +97,7 @@ class DeltaTable:
         if later:
             self.set_properties(later)
 
-    def create(self, rows: DataFrame, layout: Layout, txn: Txn) -> None:
+    def create(self, rows: DataFrame, layout: TableSettings, txn: Txn) -> None:
         """With its first rows in one commit. Only SQL can cluster a table, and SQL takes no transaction id."""
         assert not layout.cluster_by
         writer = _nullable(rows).writeTo(self.sql_name).using("delta")
@@ -227,11 +227,11 @@ def needs_mapping(schema: StructType) -> bool:
     return any(NEEDS_MAPPING.search(path[-1]) for path in field_paths(schema))
 
 
-def _properties(schema: StructType, layout: Layout) -> dict[str, str]:
+def _properties(schema: StructType, layout: TableSettings) -> dict[str, str]:
     return {**({MAPPING: "name"} if needs_mapping(schema) else {}), **layout.properties}
 
 
-def held_back(schema: StructType, layout: Layout) -> list[str]:
+def held_back(schema: StructType, layout: TableSettings) -> list[str]:
     """The properties that a new table cannot have yet: Delta starts no change feed in the commit that maps columns."""
     names = {name.lower(): name for name in _properties(schema, layout)}
     return [names[_FEED]] if _FEED in names and MAPPING.lower() in names else []

@@ -1,0 +1,1 @@
+"""A warehouse and sources on S3."""

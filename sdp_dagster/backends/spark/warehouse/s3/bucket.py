@@ -9,9 +9,9 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from sdp_dagster.backends.spark.errors import EngineError
 from sdp_dagster.backends.spark.warehouse.s3.settings import Access
 from sdp_dagster.backends.spark.warehouse.storage import Listed
+from sdp_dagster.errors import EngineError
 
 _CREDENTIALS = (
     "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `spark.hadoop.fs.s3a.access.key` and "

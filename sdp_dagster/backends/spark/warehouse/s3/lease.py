@@ -15,7 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sdp_dagster.backends.spark.errors import EngineError
+from sdp_dagster.errors import EngineError
 
 if TYPE_CHECKING:
     from sdp_dagster.backends.spark.warehouse.s3.bucket import S3Bucket

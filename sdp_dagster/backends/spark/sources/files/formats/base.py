@@ -10,11 +10,11 @@ from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from sdp_dagster.backends.spark.context import Report
+from sdp_dagster.backends.data_files import DataFile
+from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.sources.files.compression import plain_head
 from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
 from sdp_dagster.backends.spark.sources.files.hadoop import READ_OPTIONS, HadoopFiles
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.formats.files import rescue_column
 
@@ -60,7 +60,7 @@ class FileFormat(ABC, Generic[Shape]):
     # What else to know when a record does not parse.
     malformed_note = ""
 
-    def __init__(self, spark: SparkSession, source: Source, report: Report) -> None:
+    def __init__(self, spark: SparkSession, source: Source, report: TableReport) -> None:
         self.spark = spark
         self.source = source
         self.report = report

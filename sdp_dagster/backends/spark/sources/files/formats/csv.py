@@ -13,11 +13,11 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.schemas import find, merged
 from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat, json_object
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 
 _CORRUPT = "__sdp_corrupt"
 _SAMPLE_ROWS = 50

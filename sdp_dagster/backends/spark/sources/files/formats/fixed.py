@@ -7,9 +7,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileFormat, well_formed
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 from sdp_runtime.spec.formats.files import fixed_columns
 
 

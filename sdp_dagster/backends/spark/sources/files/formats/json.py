@@ -8,11 +8,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.schemas import merged
 from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat
 from sdp_dagster.backends.spark.sources.files.formats.clean_lines import plain_line
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 
 _OBJECT = "map<string,variant>"
 _CORRUPT = "__sdp_corrupt"

@@ -8,11 +8,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.schemas import field_paths, find, merged, relaxed, widens
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileFormat, well_formed
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 
 
 class TypedFormat(FileFormat[str]):

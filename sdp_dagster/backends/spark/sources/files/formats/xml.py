@@ -9,13 +9,13 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.schemas import find, merged
 from sdp_dagster.backends.spark.sources.files.compression import is_compressed
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat
 from sdp_dagster.backends.spark.sources.files.formats.elements import XmlValues
-from sdp_dagster.backends.spark.sources.files.listing import DataFile
 from sdp_runtime.flows.transform import column
 
 _CORRUPT, _RECORD, _POSITION = "__sdp_corrupt", "__sdp_record", "__sdp_position"

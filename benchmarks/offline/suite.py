@@ -11,16 +11,16 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import BIN, Row, medians
-from benchmarks.offline import runs as offline_runs
+from benchmarks.offline import runs
 from benchmarks.offline.project import write_project
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def run(folder: Path, repeats: int) -> Iterator[Row]:
     yield from _loading(folder, repeats)
-    yield from offline_runs.requests(folder)
-    yield from offline_runs.event_log(folder, repeats)
+    yield from runs.requests(folder)
+    yield from runs.event_log(folder, repeats)
 
 
 def _loading(folder: Path, repeats: int) -> Iterator[Row]:
