@@ -7,7 +7,7 @@ from databricks.sdk.service.sql import StatementState
 
 from sdp_dagster.assets.launch import Launch
 from sdp_dagster.backends.base import Progress
-from sdp_runtime.flows.quoting import identifier, nested
+from sdp_runtime.spec.quoting import identifier, nested
 
 
 class _Printing(Progress):

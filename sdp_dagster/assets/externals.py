@@ -11,7 +11,7 @@ from sdp_dagster.project.lineage.columns import Column
 from sdp_dagster.project.lineage.tables import source_name
 from sdp_dagster.project.names import dagster_name
 from sdp_runtime.spec import Sink, Source, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.hashing import digest
 
 
@@ -29,37 +29,33 @@ def source_specs(tables: Collection[Table], prefix: str) -> dict[str, dg.AssetSp
 
 
 def _key(source: Source, prefix: str) -> list[str]:
-    if source.format in kafka.FORMATS:
-        return [f"{prefix}topics", dagster_name(kafka.topics(source))]
-    if source.path:
-        return [f"{prefix}files", *(dagster_name(part) for part in source.path.written.split("/") if part.strip("."))]
-    return [f"{prefix}sources", dagster_name(source.format)]
+    kind, *parts = format_of(source).asset_key(source)
+    return [prefix + kind, *map(dagster_name, parts)]
 
 
 def _source_spec(source: Source, key: list[str]) -> dg.AssetSpec:
-    # A topic's DDL file describes its messages, not its columns.
-    fields = source.schema.fields if source.schema and source.format not in kafka.FORMATS else ()
+    kind = format_of(source)
+    fields = source.schema.fields if source.schema and not kind.is_topic else ()
     place = {"path": dg.MetadataValue.path(source.path.written)} if source.path else {}
     text = described(source)
     return dg.AssetSpec(
         key,
         description=f"{text[0].upper()}{text[1:]}.",
         group_name="sources",
-        kinds={"kafka" if source.format in kafka.FORMATS else dagster_name(source.data_format or source.format)[:40]},
+        kinds={dagster_name(kind.connector or source.data_format or kind.name)[:40]},
         metadata={**place, **column_metadata([Column(field.name, field.type) for field in fields], table_key)},
     )
 
 
 def sink_spec(table: Table, sink: Sink, parent: dg.AssetSpec, prefix: str) -> dg.AssetSpec:
-    is_delta = sink.format == "delta"
-    destination = sink.table or (sink.path.written if sink.path else kafka.topics(sink) or "the topic of each row")
-    delivery = "exactly once" if is_delta else "at least once"
+    kind = format_of(sink)
+    destination, delivery = kind.subject(sink) or "the topic of each row", kind.delivery
     return dg.AssetSpec(
         [f"{prefix}sinks", *table.name.split("."), dagster_name(sink.name)],
         deps=[parent.key],
         description=f"Sends the rows of `{table.name}`, as they are before its rules and CDC, to `{destination}`: "
         f"{delivery}, and all again after a full refresh. It runs with that table.",
         group_name=parent.group_name,
-        kinds={"deltalake" if is_delta else "kafka", "sink"},
+        kinds={kind.connector or "deltalake", "sink"},
         metadata={"destination": destination, "delivery": delivery},
     )

@@ -6,6 +6,6 @@ from sdp_dagster.project.project import Project
 
 
 def warehouse_pool(project: Project) -> str | None:
-    if project.backend != "spark" or not isinstance(project.warehouse, str):
+    if not project.capabilities.uses_warehouse or not isinstance(project.warehouse, str):
         return None
     return "sdp_" + re.sub(r"\W", "_", project.warehouse.partition("://")[2])

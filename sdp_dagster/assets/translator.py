@@ -8,7 +8,7 @@ import dagster as dg
 from sdp_dagster.project.lineage.tables import shown_query
 from sdp_dagster.project.names import group_name
 from sdp_runtime.spec import Source, Table, code_version
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 
 
 def table_key(name: str) -> dg.AssetKey:
@@ -68,9 +68,4 @@ def _description(table: Table) -> str:
 
 
 def described(source: Source) -> str:
-    if source.reader:
-        return f"what `{source.reader}` reads"
-    if source.format in kafka.FORMATS:
-        return f"the {'event hub' if source.format == 'eventhub' else 'Kafka topic'} `{kafka.topics(source)}`"
-    kind = "snapshots" if source.format == "snapshot" else "files"
-    return f"`{source.table}`" if source.table else f"{(source.data_format or '').upper()} {kind}"
+    return f"what `{source.reader}` reads" if source.reader else format_of(source).description(source)

@@ -23,7 +23,7 @@ def backend_for(registry: Registry, databricks: "DatabricksClientResource | None
 
 def applied_version(registry: Registry) -> ProjectVersion:
     """For `plan`, which on Spark needs neither PySpark nor Dagster."""
-    if registry.project.backend == "databricks":
+    if not registry.project.capabilities.uses_warehouse:
         return backend_for(registry).applied()
     from sdp_dagster.backends.spark.applied import applied_version
 

@@ -20,7 +20,7 @@ from sdp_dagster.project.expressions.ddl import canonical_type, comments
 from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_runtime.spec import Cdc, Flow, Hook, Sink, Source, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 
 _ACTIONS = {"quarantine_copy": "quarantine"}
 
@@ -156,8 +156,7 @@ def _reading(old: Source, new: Source) -> Iterator[str]:
     elif old.schema or new.schema:
         how = "given by a DDL file" if new.schema else "inferred"
         yield f"Its schema is now {how}. If a column has had another type, the table stops for a full refresh."
-    if new.format in kafka.FORMATS and kafka.servers(old) != kafka.servers(new):
-        yield "Its offsets are kept. If the new brokers are another cluster, it needs a full refresh."
+    yield from format_of(new).edit_notes(old, new)
     if any(
         old.option(name) != new.option(name) for name in ("startingOffsets", "startingVersion", "startingTimestamp")
     ):
@@ -214,4 +213,4 @@ def _sinks(old: Table, new: Table) -> Iterator[str]:
 
 
 def _destination(sink: Sink) -> object:
-    return sink.format, sink.table, sink.path, kafka.topics(sink)
+    return sink.format, sink.table, sink.path, format_of(sink).subject(sink)

@@ -9,8 +9,7 @@ from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE
 from sdp_dagster.project.settings.paths import is_remote
 from sdp_runtime.spec import Flow, Source, Table
-
-_TOPIC_OPTIONS = ("subscribe", "subscribePattern", "assign", "eventhub.namespace", "eventhub.name")
+from sdp_runtime.spec.formats import format_of
 
 
 def paired(old: Table, new: Table) -> list[tuple[Flow | None, Flow | None]]:
@@ -32,7 +31,7 @@ def matched(old: Table, new: Table) -> list[tuple[Flow, Flow]]:
 
 def is_same_source(old: Source, new: Source) -> bool:
     def identity(source: Source) -> object:
-        topic = [{part.strip() for part in (source.option(name) or "").split(",")} for name in _TOPIC_OPTIONS]
+        topic = [{part.strip() for part in value.split(",")} for value in format_of(source).identity(source)]
         own = (source.reader is not None, source.details)
         return source.format, source.table, source.data_format, source.flag("readChangeFeed"), topic, own
 
@@ -94,7 +93,7 @@ def shown_source(source: Source) -> str:
         return f"the change feed of {source.table}" if source.flag("readChangeFeed") else source.table
     if source.path:
         return f"{source.data_format} files in {source.path.written}"
-    return " ".join([source.format, *filter(None, map(source.option, _TOPIC_OPTIONS))])
+    return " ".join([source.format, *filter(None, format_of(source).identity(source))])
 
 
 def label(flow: Flow) -> str:

@@ -11,7 +11,7 @@ from sdp_dagster.project.lineage.columns import Known
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Mode, StoragePath, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 
 E = TypeVar("E", bound=Endpoint)
 Change = Literal["added", "metadata", "forward", "full_refresh", "moved", "removed"]
@@ -171,10 +171,7 @@ def costs(names: Collection[str], old: Mapping[str, Table], new: Mapping[str, Ta
             yield f"The full refresh is refused while {name} has `pipelines.reset.allowed: false`."
         if before.cdc and before.cdc.scd_type == 2:
             yield f"A full refresh loses the SCD2 history of {name}, except what its source can replay."
-        topics = [f.source for f in table.flows if f.source.format in kafka.FORMATS and not table.quarantine_of]
-        if any(map(kafka.starts_at_latest, topics)):
-            yield f"A full refresh of {name} loses all rows of its topic so far, unless `startingOffsets` is earliest."
-        elif topics:
-            yield f"A full refresh of {name} rereads its topic, and loses the rows that are past the topic's retention."
+        sources = [] if table.quarantine_of else [flow.source for flow in table.flows]
+        yield from dict.fromkeys(filter(None, (format_of(s).full_refresh_loss(s, name) for s in sources)))
         for sink in table.sinks:
             yield f"A full refresh of {name} writes all its rows to the sink {sink.name} again."

@@ -9,8 +9,8 @@ from sdp_dagster.project.expressions.ddl import canonical_type, struct_fields
 from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Columns, Known
-from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Cdc, Flow, Query, Table
+from sdp_runtime.spec.quoting import identifier
 
 
 def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) -> list[str]:

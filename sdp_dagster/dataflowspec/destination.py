@@ -62,7 +62,7 @@ def destination(project: Project, choices: Choices) -> Destination:
         return filled(project, getattr(settings, name) or "", project.settings_file.at("dataflowspec", name))
 
     database = choices.database or setting("database") or _default_database(project)
-    if "." not in database and project.backend == "databricks" and project.catalog:
+    if "." not in database and project.capabilities.has_catalog and project.catalog:
         database = f"{project.catalog}.{database}"
     tables, notes = [], []
     for layer in LAYERS:
@@ -71,7 +71,7 @@ def destination(project: Project, choices: Choices) -> Destination:
             fix = "Give the database as schema or catalog.schema, in letters, digits and underscores."
             raise DataflowSpecError(f"{quoted(name)} cannot name the {layer} DataflowSpec table.", fix)
         written = choices.paths.get(layer) or setting(f"{layer}_path")
-        usable = not choices.uc_enabled and project.backend == "spark" and project.external_writes
+        usable = not choices.uc_enabled and project.capabilities.uses_warehouse and project.external_writes
         path = project.paths.resolve(written, project.folder).resolved if written and usable else None
         tables.append(SpecTable(layer, name, path))
         if written and not usable and choices.layer in (None, layer):
@@ -99,7 +99,7 @@ def located(
         tables = tuple(replace(table, path=folders[table.layer]) for table in wanted.tables if table.layer in folders)
         return replace(wanted, tables=tables, notes=())
     named = choices.database or project.settings.dataflowspec.database or project.variables.get("sdp_meta_schema")
-    if project.backend == "spark" and not named:
+    if project.capabilities.uses_warehouse and not named:
         names = [table.name.rpartition(".")[2] for table in destination(project, choices).tables]
         logs = (log for n in names for up in ("*", "*/*") for log in glob(f"{up}/{n}/_delta_log"))
         found = sorted({".".join(Path(str(log)).relative_to(project.warehouse).parts[:-2]) for log in logs})
@@ -120,7 +120,7 @@ def filled(project: Project, text: str, at: Location) -> str:
 
 def _default_database(project: Project) -> str:
     schema = project.variables.get("sdp_meta_schema")
-    if not schema and project.backend == "databricks":
+    if not schema and project.capabilities.has_catalog:
         fix = "Pass --database, or set `sdp_meta_schema` or `dataflowspec.database` in sdp.yml."
         raise DataflowSpecError("No database is named for the DataflowSpec tables.", fix)
     parts = {"catalog": project.variables.get("uc_catalog_name"), "schema": schema or _LOCAL_SCHEMA}

@@ -10,8 +10,8 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sdp_dagster.project.documents.block import NAME
 from sdp_dagster.project.expressions.ddl import DdlError, comments, parse_schema
 from sdp_dagster.project.expressions.dialect import DIALECT
-from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import Schema
+from sdp_runtime.spec.quoting import identifier, literal
 
 _DDL_NAMES = {"integer": "int", "long": "bigint", "short": "smallint", "byte": "tinyint"}
 _JSON_NAMES = {ddl: name for name, ddl in _DDL_NAMES.items()} | {

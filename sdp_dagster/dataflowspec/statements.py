@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 from sdp_dagster.dataflowspec.destination import Destination
 from sdp_dagster.dataflowspec.layout import AUDIT, COLUMNS, CREATED, Row, present
-from sdp_runtime.flows.quoting import identifier, identifiers
+from sdp_runtime.spec.quoting import identifier, identifiers
 
 
 def read(table: str) -> str:

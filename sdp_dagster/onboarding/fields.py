@@ -8,7 +8,7 @@ from typing import Literal
 
 from sdp_dagster.project.diagnostics import Severity, misspelling_of, quoted
 from sdp_dagster.project.documents.block import Block
-from sdp_runtime.spec.model import SOURCE_FORMATS
+from sdp_runtime.spec.formats import SINK_FORMATS, SOURCE_FORMATS
 
 LAYERS = ("bronze", "silver")
 _ENV = "_{env}"
@@ -179,9 +179,9 @@ class Several:
 Shape = Literal["text", "flag", "list", "map"] | Choice | Several | Fields
 # What a field holds, by its name without a layer. Any other holds text.
 _SHAPES: dict[str, Shape] = {
-    "source_format": Choice(SOURCE_FORMATS),
+    "source_format": Choice(tuple(SOURCE_FORMATS)),
     "snapshot_format": Choice(("delta", "csv", "json", "parquet", "avro", "orc", "xml")),
-    "format": Choice(("delta", "kafka", "eventhub")),
+    "format": Choice(SINK_FORMATS),
     "scd_type": Choice(("1", "2")),
     "quality_engine": Choice(("lakeflow",)),
     "quality_engine_migration": Choice(("full_refresh",)),

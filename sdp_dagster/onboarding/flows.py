@@ -7,7 +7,7 @@ from sdp_dagster.onboarding.sources.reading import read_source
 from sdp_dagster.project.diagnostics import quoted, shown
 from sdp_dagster.project.documents.block import Block
 from sdp_runtime.spec import Cdc, Flow
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 
 
 def read_flows(row: Block, layer: str, own: Flow | None) -> tuple[Flow, ...]:
@@ -20,7 +20,7 @@ def read_flows(row: Block, layer: str, own: Flow | None) -> tuple[Flow, ...]:
     if row.has(appends) and (merging := next(filter(row.has, (single, several, snapshot)), None)):
         message = f'"{appends}" and "{merging}" cannot feed one table.'
         row.error("conflicting-settings", appends, message, "Append into a bronze table, and merge that into silver.")
-    if own and layer == "bronze" and (own.source.format == "snapshot") != row.has(snapshot):
+    if own and layer == "bronze" and format_of(own.source).gives_snapshots != row.has(snapshot):
         message = f'"{snapshot}" and the source format snapshot work only together.'
         row.error("conflicting-settings", snapshot, message, "Set both, or neither.")
 
@@ -59,10 +59,8 @@ def _append_flow(block: Block) -> Flow | None:
     if block.flag("create_streaming_table"):
         message = "An append flow feeds its row's table. `create_streaming_table: true` makes no second one."
         block.scope.diagnostics.note("no-effect", block.at("create_streaming_table"), message)
-    if flow and flow.once and flow.source.format in kafka.FORMATS and kafka.starts_at_latest(flow.source):
-        # Lakeflow reads it as a batch, which starts there.
-        options = {k: v for k, v in flow.source.options.items() if k.lower() != "startingoffsets"}
-        flow = replace(flow, source=replace(flow.source, options=options | {"startingOffsets": "earliest"}))
+    if flow and flow.once:
+        flow = replace(flow, source=format_of(flow.source).read_once(flow.source))
     return flow and replace(flow, comment=block.text("comment", prose=True), spark_conf=block.options("spark_conf"))
 
 
@@ -71,7 +69,7 @@ def _named_flow(block: Block, known: fields.Fields) -> Flow | None:
     named, source = block.require("name"), read_source(block, "reader_options")
     if not named or source is None:
         return None
-    if source.format == "snapshot":
+    if format_of(source).gives_snapshots:
         message = "A snapshot cannot be one of several flows."
         block.error("conflicting-settings", "source_format", message, "Give it a row of its own.")
     return Flow(

@@ -26,7 +26,7 @@ def read_row_filter(row: Block, field: str) -> RowFilter | None:
         row.error("bad-sql", field, f'{quoted(text)} in "{field}" is not a row filter clause.', fix)
         return None
     project = row.scope.project
-    if project.backend == "spark" and not project.target.ignore_access_policies:
+    if not project.capabilities.has_catalog and not project.target.ignore_access_policies:
         message = f'Only Unity Catalog enforces the policy in "{field}". On Spark, every row would be readable.'
         row.error("security-field", field, message, "To accept that, set `ignore_access_policies: true` in the target.")
     return RowFilter(text, policy=True)

@@ -9,6 +9,7 @@ from sdp_dagster.onboarding.sources.options import refuse_references
 from sdp_dagster.project.diagnostics import misspelling_of, quoted, shown
 from sdp_dagster.project.documents.block import NAME, Block
 from sdp_runtime.spec import Sink
+from sdp_runtime.spec.formats import SINK_FORMATS, format_of
 
 _DELTA_OPTIONS = ("path", "tableName", "mergeSchema")
 
@@ -21,14 +22,14 @@ def read_sinks(row: Block, layer: str) -> tuple[Sink, ...]:
     for block in row.blocks(field):
         fields.check_keys(block, fields.SINK)
         block.require("name", "format", "options")
-        name, kind = (block.text("name") or "").lower(), block.choice("format", ("delta", "kafka", "eventhub"))
+        name, kind = (block.text("name") or "").lower(), block.choice("format", SINK_FORMATS)
         select, where = block.expressions("select_exp", select=True), block.expressions("where_clause")
         if not (name and kind and (options := block.block("options"))):
             continue
         if not re.fullmatch(r"[\w-]+", name, re.ASCII):
             block.error("bad-name", "name", f"{quoted(name)} is not a valid name.", "Use letters, digits, - and _.")
         sink = Sink(kind, name=name, select=tuple(select), where=tuple(where), origin=block.origin)
-        sink = _delta(sink, options) if kind == "delta" else kafka.connected(sink, options)
+        sink = kafka.connected(sink, options) if format_of(sink).is_topic else _delta(sink, options)
         if (other := sinks.setdefault(name.replace("-", "_"), sink)) is not sink:
             message = f"The sink name {quoted(name)} is also at {shown(other.origin)}."
             block.error("duplicate-name", "name", message, "Rename one: checkpoints follow the name.")

@@ -7,10 +7,10 @@ from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.lineage.queries import aliases
 from sdp_dagster.project.settings.models import Settings
-from sdp_runtime.flows.quoting import literal
 from sdp_runtime.lakeflow.conditions import strict
 from sdp_runtime.spec import AuditColumn, Table
 from sdp_runtime.spec.model import AUDIT_FLAG, AUDIT_NAMES, AUDIT_SYSTEM, AUDIT_TIME
+from sdp_runtime.spec.quoting import literal
 
 _FEED = {"delta.enableChangeDataFeed": "true"}
 _PROPERTIES = {"bronze": {}, "silver": _FEED | {"delta.enableRowTracking": "true"}, "gold": _FEED}

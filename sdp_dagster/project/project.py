@@ -11,7 +11,8 @@ from sdp_dagster.project.documents.file_systems import FileSystem, Recording
 from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.limits import spend
 from sdp_dagster.project.names import dagster_name
-from sdp_dagster.project.settings.models import Backend, SettingsFile, Target
+from sdp_dagster.project.settings.backends import CAPABILITIES, BackendName
+from sdp_dagster.project.settings.models import SettingsFile, Target
 from sdp_dagster.project.settings.paths import PathRewriter, anchored, is_on_databricks
 from sdp_dagster.project.settings.placeholders import RENAMED, STUB, fill, with_derived
 from sdp_dagster.project.settings.placement import check_spark, warehouse_at
@@ -31,7 +32,7 @@ class Overrides:
     env: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
     paths: Mapping[str, str] = field(default_factory=dict)
-    backend: Backend | None = None
+    backend: BackendName | None = None
     mode: Mode | None = None
     warehouse: str | None = None
 
@@ -60,6 +61,7 @@ class Project:
         self.target = target
         self.env = overrides.env or target.env or self.target_name
         self.backend = overrides.backend or target.backend
+        self.capabilities = CAPABILITIES[self.backend]
         self.external_writes = target.external_writes
         self._mode = target.pipeline_mode
         self.variables = self._variables(target)
@@ -72,7 +74,7 @@ class Project:
         }
         rewrites |= {k: anchored(v, Path.cwd()) for k, v in overrides.paths.items()}
         self.side_paths = self.paths = PathRewriter(rewrites)
-        if self.backend == "databricks":
+        if self.capabilities.deploys_pipelines:
             # A rewrite to a local folder is for side files. Databricks reads data where it lies.
             self.paths = PathRewriter({k: v for k, v in rewrites.items() if is_on_databricks(v)})
         # Side files that only the workspace has, and where `fetch` keeps them.
@@ -87,7 +89,7 @@ class Project:
         self.pipeline_prefix = prefix or f"sdp-{dagster_name(self.target_name)}"
         # Text is the URL of a folder in a bucket.
         self.warehouse = self._warehouse(target)
-        if self.backend == "spark":
+        if self.capabilities.uses_warehouse:
             check_spark(self.spark_conf, self.warehouse, self._spark_setting_at, diagnostics)
         self.files = [path] if self.single_file else self._files()
         # Each with the number of its entry under `sql`.

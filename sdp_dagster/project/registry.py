@@ -30,7 +30,7 @@ from sdp_dagster.project.limits import MAX_FLOWS, Budget, LimitError, counted
 from sdp_dagster.project.lineage.columns import Known
 from sdp_dagster.project.names import check_collisions
 from sdp_dagster.project.project import Overrides, Project
-from sdp_dagster.project.settings.models import Backend
+from sdp_dagster.project.settings.backends import CAPABILITIES, BackendName
 from sdp_dagster.project.settings.placement import check_reach
 from sdp_dagster.result import RuleCount
 from sdp_dagster.sql.tables import read_sql_files
@@ -77,7 +77,7 @@ def load_registry(
     env: str | None = None,
     variables: Mapping[str, str] | None = None,
     paths: Mapping[str, str] | None = None,
-    backend: Backend | None = None,
+    backend: BackendName | None = None,
     mode: Mode | None = None,
     warehouse: str | os.PathLike[str] | None = None,
 ) -> Registry:
@@ -85,7 +85,7 @@ def load_registry(
 
     Raises ProjectError on any error, unless the project keeps its last good files.
     """
-    if backend not in (None, "spark", "databricks") or mode not in (None, "split", "combined"):
+    if backend not in (None, *CAPABILITIES) or mode not in (None, "split", "combined"):
         raise ValueError("backend is spark or databricks, and mode is split or combined")
     place = os.fspath(warehouse) if warehouse else None
     overrides = Overrides(target, env, variables or {}, paths or {}, backend, mode, place)
@@ -154,7 +154,7 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
     check_credentials(tables.values(), project, diagnostics)
     if project.external_writes:
         graph.check_paths(tables.values(), diagnostics)
-    if project.backend == "spark" and isinstance(project.warehouse, str):
+    if project.capabilities.uses_warehouse and isinstance(project.warehouse, str):
         check_reach(tables.values(), project.spark_conf, project.external_writes, diagnostics)
     check_collisions(tables.values(), diagnostics)
     check_spec_assets(project, tables, diagnostics)
@@ -170,7 +170,9 @@ def _read(project: Project, diagnostics: Diagnostics, budget: Budget) -> Registr
     if whole:
         named = {row.text("data_flow_group") or "" for row in rows} | {entry.group for entry in project.settings.sql}
         _check_groups(project, named, diagnostics)
-    lakeflow = tuple(lakeflow_pipelines(project, pipelines, diagnostics)) if project.backend == "databricks" else ()
+    lakeflow = (
+        tuple(lakeflow_pipelines(project, pipelines, diagnostics)) if project.capabilities.deploys_pipelines else ()
+    )
     check_lakeflow(project, lakeflow, columns.tables, diagnostics)
     return Registry(tables, diagnostics.in_order(), pipelines, project, lakeflow, columns.tables, tolerances)
 

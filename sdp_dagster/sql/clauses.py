@@ -15,9 +15,9 @@ from sdp_dagster.project.expressions.ddl import DdlError, canonical_type
 from sdp_dagster.project.names import dagster_name
 from sdp_dagster.sql.cursor import Cursor, Refusal
 from sdp_dagster.sql.readers import block, pairs
-from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Expectation, Field, Location, Table
 from sdp_runtime.spec.model import Action
+from sdp_runtime.spec.quoting import identifier
 
 _CLAUSES = ("COMMENT", "TBLPROPERTIES", "CLUSTER BY", "PARTITIONED BY", "WITH ROW FILTER", "USING DELTA")
 _REFUSED = {

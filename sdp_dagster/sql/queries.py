@@ -19,10 +19,10 @@ from sdp_dagster.sql.names import Defaults
 from sdp_dagster.sql.query_digest import version
 from sdp_dagster.sql.slips import refuse_slips
 from sdp_dagster.sql.streaming import check_stream
-from sdp_runtime.flows.quoting import identifier, identifiers
 from sdp_runtime.spec import FileMetadata, Location, Query, Source
 from sdp_runtime.spec.hashing import digest
 from sdp_runtime.spec.model import NO_STREAM
+from sdp_runtime.spec.quoting import identifier, identifiers
 
 _CLOCKS = (exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentTime, exp.Rand, exp.Uuid)
 _MAX_READS = 1000

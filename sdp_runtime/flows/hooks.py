@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sdp_runtime.flows.errors import FlowError, shortened
 from sdp_runtime.spec import Flow, Hook, Table
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.secrets import SecretReader, reference, revealed
 
 
@@ -38,7 +39,7 @@ def hook_spec(table: Table, flow: Flow, secret: SecretReader = reference) -> Hoo
         details["path"] = source.path.resolved + ("/" if source.path.written.endswith("/") else "")
     if source.table:
         details |= _parts(source.table, "source_" if table.layer == "bronze" else "")
-    if source.format == "snapshot" and source.data_format:
+    if format_of(source).gives_snapshots and source.data_format:
         details["snapshot_format"] = source.data_format
     return HookSpec(
         table.flow_id,

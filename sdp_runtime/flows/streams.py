@@ -1,4 +1,4 @@
-"""The streams that both engines read alike: topics, and source formats of the user's."""
+"""The streams that both engines read alike: those of a connector, and source formats of the user's."""
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -6,20 +6,18 @@ from pyspark.sql import functions as F
 from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
 from sdp_runtime.spec import Flow, Source, Table
-from sdp_runtime.spec.formats.kafka import connector_options
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.secrets import SecretReader
 
 
-def read_topic(
-    spark: SparkSession, source: Source, secret: SecretReader, shaded: bool, batch: bool = False
+def read_connector(
+    spark: SparkSession, source: Source, secret: SecretReader, on_databricks: bool, batch: bool = False
 ) -> DataFrame:
-    """With SDP-META's columns."""
-    reader, options = spark.read if batch else spark.readStream, connector_options(source, secret, shaded)
-    rows = reader.format("kafka").options(**options).load()
-    derived = {"date": F.to_date("timestamp"), "hour": F.hour("timestamp"), "minute": F.minute("timestamp")}
-    if source.schema:
-        derived["parsed_records"] = F.from_json(F.col("value").cast("string"), source.schema.ddl)
-    return rows.withColumns(derived)
+    """Reads a format that a Spark connector serves, such as Kafka."""
+    kind, reader = format_of(source), spark.read if batch else spark.readStream
+    assert kind.connector is not None
+    rows = reader.format(kind.connector).options(**kind.connector_options(source, secret, on_databricks)).load()
+    return rows.withColumns({name: F.expr(sql) for name, sql in kind.derived_columns(source).items()})
 
 
 def read_own_format(spark: SparkSession, table: Table, flow: Flow, secret: SecretReader) -> DataFrame:

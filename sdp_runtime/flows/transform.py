@@ -5,8 +5,8 @@ from pyspark.sql import functions as F
 
 from sdp_runtime.flows.errors import FlowError
 from sdp_runtime.flows.hooks import LoadedHook, hook_spec
-from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import FileMetadata, Flow, Sink, Table
+from sdp_runtime.spec.quoting import identifier, literal
 
 
 def column(name: str) -> Column:

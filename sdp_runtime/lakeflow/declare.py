@@ -10,7 +10,6 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import sdp_runtime
-from sdp_runtime.flows.quoting import identifier, literal, nested
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.transform import input_view, selected, with_audit, without_audit_twins
 from sdp_runtime.lakeflow import sources
@@ -18,8 +17,9 @@ from sdp_runtime.lakeflow.conditions import strict
 from sdp_runtime.lakeflow.dataset import ROW_FILTER, Dataset, rule_name
 from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
 from sdp_runtime.spec import Cdc, Expectation, Flow, Sink, Source, Table
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
-from sdp_runtime.spec.formats.kafka import connector_options
+from sdp_runtime.spec.quoting import identifier, literal, nested
 from sdp_runtime.spec.secrets import SecretReader
 
 # Databricks' module takes more arguments than the one that PySpark's types describe.
@@ -203,14 +203,15 @@ class _Graph:
         )
 
     def _sink(self, dataset: Dataset, sink: Sink) -> None:
-        if sink.format == "delta":
+        kind = format_of(sink)
+        if kind.connector:
+            options = kind.connector_options(sink, self._secret, on_databricks=True)
+        else:
             place = _given(
                 tableName=sink.table and dataset.qualified(sink.table), path=sink.path and sink.path.resolved
             )
             options = {**({} if sink.option("mergeSchema") else {"mergeSchema": "true"}), **sink.options, **place}
-        else:
-            options = connector_options(sink, self._secret, shaded=True)
-        dp.create_sink(name=sink.name, format="delta" if sink.format == "delta" else "kafka", options=options)
+        dp.create_sink(name=sink.name, format=kind.connector or kind.name, options=options)
 
         def query_of(view: str) -> Callable[[], DataFrame]:
             return lambda: selected(self._spark.readStream.table(view), sink)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame, SparkSession
 
 from sdp_runtime.flows import snapshots
-from sdp_runtime.flows.quoting import identifier, literal, nested
-from sdp_runtime.flows.streams import read_own_format, read_topic
+from sdp_runtime.flows.streams import read_connector, read_own_format
 from sdp_runtime.flows.transform import with_file_metadata
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Flow, Source
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
 from sdp_runtime.spec.places import escaped
+from sdp_runtime.spec.quoting import identifier, literal, nested
 from sdp_runtime.spec.secrets import SecretReader, revealed
 
 # Of Auto Loader's own options, those that mean something to a single read.
@@ -23,8 +23,8 @@ def read(spark: SparkSession, secret: SecretReader, dataset: Dataset, flow: Flow
     source = flow.source
     if source.reader:
         return read_own_format(spark, dataset.table, flow, secret)
-    if source.format in kafka.FORMATS:
-        return read_topic(spark, source, secret, shaded=True, batch=batch)
+    if format_of(source).connector:
+        return read_connector(spark, source, secret, on_databricks=True, batch=batch)
     if source.table:
         reader = spark.read if batch else spark.readStream
         name = dataset.qualified(source.table)

@@ -10,7 +10,6 @@ Mode = Literal["split", "combined"]
 # form: its conditions describe bad rows, and a row that meets all of them is copied.
 Action = Literal["warn", "drop", "fail", "quarantine", "quarantine_copy"]
 
-SOURCE_FORMATS = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
 # The columns of the conventions, in their order.
 AUDIT_FLAG, AUDIT_TIME, AUDIT_SYSTEM = AUDIT_NAMES = ("data_quality_flag", "audit_timestamp", "source_system")
 # Marks a field that has no say in a table's rows, and so none in its code version.
@@ -81,7 +80,7 @@ class FileMetadata:
 class Endpoint:
     """What a source and a sink have in common."""
 
-    # One of SOURCE_FORMATS, or a source format of the user's.
+    # `format_of` gives its descriptor.
     format: str
     path: StoragePath | None = None
     table: str | None = None

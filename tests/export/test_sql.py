@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sdp_dagster.export.sql import text as sql_text
-from sdp_runtime.spec.formats.kafka import connector_options
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.secrets import reference
 from tests.sandbox import Sandbox, copy_example, failed_rows, files
 
@@ -100,7 +100,8 @@ def test_secrets_stay_references_and_credentials_are_refused(project, tmp_path):
     twin = read_back(project, tmp_path / "twin")
 
     sources = [each.registry().tables["b.t"].flows[0].source for each in (project, twin)]
-    assert connector_options(sources[0], reference, True) == connector_options(sources[1], reference, True)
+    written, exported = (format_of(source).connector_options(source, reference, True) for source in sources)
+    assert written == exported
     assert [*twin.registry().columns["b.t"]] == [*project.registry().columns["b.t"]]
     row["bronze_reader_options"] = {"kafka.ssl.key.password": "hunter2"}
     assert exported(project, status=1) == ""

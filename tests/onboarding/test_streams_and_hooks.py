@@ -5,7 +5,7 @@ import pytest
 
 from sdp_dagster import build_definitions
 from sdp_runtime.spec import code_version
-from sdp_runtime.spec.formats.kafka import connector_options
+from sdp_runtime.spec.formats import format_of
 from tests.sandbox import files
 
 TOPIC = {"subscribe": "orders", "kafka.bootstrap.servers": "k:9092"}
@@ -122,7 +122,7 @@ def test_event_hubs_becomes_kafka_options_with_each_engines_login_class(project,
         'username="$ConnectionString" password="Endpoint=sb://shop.servicebus.windows.net/;SharedAccessKeyName=listen;'
     )
     module = f"{'kafkashaded.' * shaded}org.apache.kafka.common.security.plain.PlainLoginModule"
-    assert connector_options(source, lambda scope, key: f"<{scope}/{key}>", shaded) == {
+    assert format_of(source).connector_options(source, lambda scope, key: f"<{scope}/{key}>", shaded) == {
         "kafka.bootstrap.servers": "shop.servicebus.windows.net:9093",
         "subscribe": "orders",
         "kafka.security.protocol": "SASL_SSL",

@@ -30,9 +30,9 @@ from sdp_dagster.project.expressions.ddl import (
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 from sdp_dagster.sql.cursor import Cursor, Text
-from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.codec import decode, encode
+from sdp_runtime.spec.quoting import identifier, literal
 from tests.dataflowspec.projects import every_feature
 from tests.project import hostile
 from tests.sandbox import Sandbox

@@ -13,6 +13,7 @@ from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.changes.render import some
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.hashing import digest
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def file_sensor(
             for table in tables
             for flow in table.flows
             for source in (flow.sources if flow.kind == "materialized" else [flow.source])
-            if source.format == "cloudFiles"
+            if format_of(source).lists_files
         ]
         arrived, problems, deadline = set(), [], time.monotonic() + _TICK_SECONDS
         for _ in flows:

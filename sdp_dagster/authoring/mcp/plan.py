@@ -48,7 +48,7 @@ def _read(root: Root, project: Project, against: str) -> Registry | None:
 
 def _applied(root: Root, registry: Registry) -> ProjectVersion:
     warehouse = registry.project.warehouse
-    if registry.project.backend != "spark" or isinstance(warehouse, str):
+    if not registry.project.capabilities.uses_warehouse or isinstance(warehouse, str):
         raise Refusal(f"This target's applied specs are remote, and the server calls nothing. {_ASK_FOR_FILES}")
     records = ("_sdp/format.json", "_sdp/tables/*/*/state.json", "_sdp/tables/*/*/*/state.json")
     if not all(root.holds(warehouse / name) for pattern in records for name in root.glob(warehouse, pattern)):

@@ -15,7 +15,7 @@ from sdp_dagster.authoring.schema.values import Json
 from sdp_dagster.project.diagnostics import Diagnostics, ProjectError
 from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.documents.file_systems import FileSystem
-from sdp_dagster.project.limits import LimitError, counted
+from sdp_dagster.project.limits import LimitError
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.registry import environments_of
 from sdp_runtime.spec import Location
@@ -57,9 +57,8 @@ def read_vocabulary(path: Path) -> tuple[Path, Vocabulary]:
     """With the project's folder. Its files must parse, and may have any other mistake."""
     diagnostics = Diagnostics()
     try:
-        with counted():
-            project = Project(path, Overrides(), FileSystem(), diagnostics)
-            roots = [read_document(project.view, file, diagnostics) for file in project.files]
+        project = Project(path, Overrides(), FileSystem(), diagnostics)
+        roots = [read_document(project.view, file, diagnostics) for file in project.files]
     except LimitError as error:
         diagnostics.error("limit", error.at or Location(str(path)), error.message, error.fix)
         raise ProjectError(diagnostics.in_order()) from None

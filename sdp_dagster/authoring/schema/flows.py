@@ -11,7 +11,7 @@ from sdp_dagster.onboarding.fields import Choice, Fields, Several
 from sdp_dagster.onboarding.rules import RULE_BLOCKS
 from sdp_dagster.onboarding.sources import kafka, option_names, options
 from sdp_dagster.project.documents.block import FLAG_WORDS
-from sdp_runtime.spec.formats.kafka import FORMATS as TOPIC_FORMATS
+from sdp_runtime.spec.formats import SOURCE_FORMATS
 from sdp_runtime.spec.formats.kafka import SERVERS
 
 _ENV = "_{env}"
@@ -155,7 +155,10 @@ class _Builder:
         members = {
             ("cloudFiles",): {"source_details": ref("table_or_files"), reader: ref("file_options")},
             ("delta",): {"source_details": ref("table_or_files"), reader: ref("delta_options")},
-            tuple(TOPIC_FORMATS): {"source_details": ref("topic"), reader: ref("topic_options")},
+            tuple(name for name, kind in SOURCE_FORMATS.items() if kind.is_topic): {
+                "source_details": ref("topic"),
+                reader: ref("topic_options"),
+            },
         }
         if not self._vocabulary.has_snapshot_hook:
             members["snapshot",] = {"source_details": ref("snapshots")}

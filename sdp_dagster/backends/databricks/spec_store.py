@@ -10,7 +10,7 @@ from sdp_dagster.backends.databricks.client.workspace import Json, Workspace
 from sdp_dagster.backends.databricks.updates.redaction import redacted
 from sdp_dagster.dataflowspec.destination import SpecTable
 from sdp_dagster.project.settings.models import Target
-from sdp_runtime.flows.quoting import nested
+from sdp_runtime.spec.quoting import nested
 
 _NO_SCHEMA = "[SCHEMA_NOT_FOUND]"
 _NO_TABLE = "[TABLE_OR_VIEW_NOT_FOUND]"

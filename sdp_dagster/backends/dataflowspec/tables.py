@@ -36,7 +36,7 @@ def store_for(
 ) -> SpecStore:
     """`run` has the tables that may run in this process afterwards."""
     # Only a command that gets this far pays for importing PySpark or the Databricks SDK.
-    if project.backend == "spark":
+    if project.capabilities.uses_warehouse:
         from sdp_dagster.backends.spark.spec_store import LocalStore
 
         return LocalStore(project, run, place.tables)

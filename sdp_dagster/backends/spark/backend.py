@@ -70,10 +70,10 @@ class SparkBackend:
         self._warehouse.check_format()
         # Spark's log must not create the warehouse either.
         with tempfile.TemporaryDirectory(prefix="sdp-") as scratch:
-            rehearsal = DryRun(self._context(lambda: self._spark(Path(scratch))))
+            dry_run = DryRun(self._context(lambda: self._spark(Path(scratch))))
             for table in (t for t in self._tables.values() if t.name in selection and not t.quarantine_of):
                 progress.started(table.name)
-                yield from rehearsal.check(table, full_refresh)
+                yield from dry_run.check(table, full_refresh)
 
     def applied(self, ran: bool = False) -> ProjectVersion:
         return applied_version(self._registry)

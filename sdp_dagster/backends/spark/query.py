@@ -18,8 +18,8 @@ from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import closest
 from sdp_dagster.project.expressions.sql import cause
-from sdp_runtime.flows.quoting import delta_path, identifier
 from sdp_runtime.spec import Session
+from sdp_runtime.spec.quoting import delta_path, identifier
 
 _TIMES = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"}
 

@@ -27,8 +27,8 @@ from sdp_dagster.dataflowspec.destination import SpecTable
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.flows.quoting import delta_path
 from sdp_runtime.spec import Session
+from sdp_runtime.spec.quoting import delta_path
 
 
 class LocalStore:

@@ -10,6 +10,7 @@ from sdp_dagster.cli import output
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import Registry, read_project
+from sdp_dagster.project.settings.backends import CAPABILITIES
 
 
 def run(path: Path, overrides: Overrides, dry_run: bool, as_json: bool) -> int:
@@ -39,8 +40,8 @@ def run(path: Path, overrides: Overrides, dry_run: bool, as_json: bool) -> int:
 def _wrong_backend(registry: Registry, overrides: Overrides, dry_run: bool) -> str | None:
     """A target that is meant for a laptop must not reach a workspace by accident."""
     project = registry.project
-    local = project.settings.targets.get(project.target_name) and project.target.backend == "spark" and not dry_run
-    if overrides.backend == "spark" or (local and overrides.backend is None):
+    declared = project.target.backend if project.target_name in project.settings.targets and not dry_run else None
+    if (chosen := overrides.backend or declared) and not CAPABILITIES[chosen].deploys_pipelines:
         return (
             f"The target {project.target_name} runs on Spark, which has nothing to deploy. "
             "Pass --target with a Databricks target, or --backend databricks."

@@ -26,7 +26,7 @@ def run(folder: Path, request: Request, sources: Mapping[str, str], force: bool,
     try:
         request = with_job(request, needs_file=False)
         origin = _origin(request)
-        if sources and origin.backend != "spark":
+        if sources and not origin.capabilities.uses_warehouse:
             raise DataflowSpecError("A Delta folder is read by local Spark.", "Pass --backend spark.")
         place = located(origin, request.choices, sources, lambda pattern: _warehouse(origin).glob(pattern))
         notes += place.notes

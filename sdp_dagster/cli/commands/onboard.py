@@ -21,7 +21,7 @@ def run(request: Request, as_json: bool) -> int:
         registry = read_project(request.path, request.overrides)
         diagnostics += [*request.diagnostics, *registry.diagnostics]
         _require_valid(diagnostics)
-        if request.choices.sql_warehouse_id and registry.project.backend == "spark":
+        if request.choices.sql_warehouse_id and not registry.project.capabilities.has_catalog:
             message = f"The target {registry.project.target_name} runs on Spark, which has no SQL warehouse."
             raise DataflowSpecError(message, "Pass --target with a Databricks target, or --backend databricks.")
         place = destination(registry.project, request.choices)

@@ -7,7 +7,7 @@ from sdp_dagster.dataflowspec.layout import EXTRAS, as_json, conjunction, presen
 from sdp_dagster.onboarding.fields import EVENTHUB_KEYS, SERVER_SECRET_KEYS, STORE_SECRET_KEYS
 from sdp_dagster.project.settings.paths import is_remote
 from sdp_runtime.spec import Endpoint, FileMetadata, Sink, Source, StoragePath
-from sdp_runtime.spec.formats.kafka import FORMATS as KAFKA_FORMATS
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.formats.kafka import SERVERS
 from sdp_runtime.spec.secrets import REFERENCE
 
@@ -34,7 +34,7 @@ class Endpoints:
 
     def source(self, source: Source) -> tuple[dict[str, str], dict[str, str]]:
         """Its details and its reader options."""
-        if source.format in KAFKA_FORMATS:
+        if format_of(source).is_topic:
             details, options = self._connection(source, "source")
             # SDP-META reads no other client option from the details.
             moved = [*(("subscribe", SERVERS) if source.format == "kafka" else ())]
@@ -46,13 +46,13 @@ class Endpoints:
             "source_database": database,
             "source_table": table,
             "source_metadata": source.metadata and as_json(_metadata(source.metadata)),
-            "snapshot_format": source.data_format if source.format == "snapshot" else None,
+            "snapshot_format": source.data_format if format_of(source).gives_snapshots else None,
         }
         own = {OWN_DETAIL + key if key in _RESERVED else key: value for key, value in source.details.items()}
         return present(found) | own, dict(source.options)
 
     def sink(self, sink: Sink) -> dict[str, Any]:
-        if sink.format in KAFKA_FORMATS:
+        if format_of(sink).is_topic:
             names, options = self._connection(sink, "sink")
         else:
             names, options = present({"path": self.path(sink.path), "tablename": sink.table}), dict(sink.options)

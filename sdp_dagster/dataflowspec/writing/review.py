@@ -8,9 +8,8 @@ from sdp_dagster.onboarding.fields import STORE_SECRET_KEYS
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, quoted
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Endpoint, Flow, Sink, Table
-from sdp_runtime.spec.formats.kafka import FORMATS as KAFKA_FORMATS
+from sdp_runtime.spec.formats import SOURCE_FORMATS, format_of
 from sdp_runtime.spec.formats.kafka import SERVERS
-from sdp_runtime.spec.model import SOURCE_FORMATS
 from sdp_runtime.spec.secrets import REFERENCE, credentials_in
 
 _SETTINGS = {
@@ -69,7 +68,7 @@ def _flow_differences(table: Table, flow: Flow) -> Iterator[str]:
     source = flow.source
     if source.format not in SOURCE_FORMATS:
         yield f"it has no source format {source.format}"
-    elif source.format == "snapshot" and not source.reader:
+    elif format_of(source).gives_snapshots and not source.reader:
         yield "it needs a bronze_next_snapshot_and_version function for a snapshot source"
     elif source.format == "kafka" and "subscribe" not in source.options:
         yield 'it needs "subscribe" for a Kafka source'
@@ -79,7 +78,7 @@ def _flow_differences(table: Table, flow: Flow) -> Iterator[str]:
 
 def _unresolved(endpoint: Endpoint) -> list[str]:
     is_sink = isinstance(endpoint, Sink)
-    known = set(named_secrets(endpoint, "sink" if is_sink else "source") if endpoint.format in KAFKA_FORMATS else ())
+    known = set(named_secrets(endpoint, "sink" if is_sink else "source") if format_of(endpoint).is_topic else ())
     if not has_both_stores(endpoint) or (is_sink and not REFERENCE.fullmatch(endpoint.options.get(SERVERS, ""))):
         known -= STORE_SECRET_KEYS.keys()
     references = {key: value for key, value in endpoint.options.items() if REFERENCE.search(value)}

@@ -40,7 +40,7 @@ class _RowBuilder:
             combined=registry.project.mode(table.group) == "combined",
             settings=settings_used(table),
         )
-        self._endpoints = Endpoints(self._extras, registry.project.backend == "databricks")
+        self._endpoints = Endpoints(self._extras, registry.project.capabilities.deploys_pipelines)
 
     def row(self) -> Row:
         table = self._table

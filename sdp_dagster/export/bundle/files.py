@@ -17,6 +17,7 @@ from sdp_dagster.project.diagnostics import ProjectError
 from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry
+from sdp_dagster.project.settings.backends import CAPABILITIES
 
 # That of the models which the tests use. A CLI that lacks `cascade_on_destroy` would only warn, and drop tables.
 _CLI_VERSION = ">= 1.22.1"
@@ -49,7 +50,7 @@ def build_bundle(registries: Sequence[Registry], earlier: Earlier) -> Bundle:
         raise ProjectError(dict.fromkeys(errors))
 
     declared = registries[0].project.settings.targets.items()
-    passed_over = {key_of(name) for name, target in declared if target.backend == "databricks"}
+    passed_over = {key_of(name) for name, target in declared if CAPABILITIES[target.backend].deploys_pipelines}
     if lost := sorted(
         passed_over.intersection(earlier.pipelines) - {key_of(r.project.target_name) for r in registries}
     ):

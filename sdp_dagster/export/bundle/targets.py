@@ -7,6 +7,7 @@ from sdp_dagster.export.folder import ExportError
 from sdp_dagster.project.diagnostics import ProjectError
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import Registry, read_project
+from sdp_dagster.project.settings.backends import CAPABILITIES
 
 
 def read_targets(path: Path, overrides: Overrides) -> list[Registry]:
@@ -14,7 +15,7 @@ def read_targets(path: Path, overrides: Overrides) -> list[Registry]:
     first = read_project(path, overrides)
     project = first.project
     declared = project.settings.targets
-    remote = [name for name, target in declared.items() if target.backend == "databricks"]
+    remote = [name for name, target in declared.items() if CAPABILITIES[target.backend].deploys_pipelines]
     names = remote if remote and not overrides.target else [project.target_name]
     if not overrides.backend and declared and not set(names) <= set(remote):
         settings = str(project.settings_file.path)
@@ -28,7 +29,7 @@ def read_targets(path: Path, overrides: Overrides) -> list[Registry]:
         )
     return [
         first
-        if (name, "databricks") == (project.target_name, project.backend)
+        if name == project.target_name and project.capabilities.deploys_pipelines
         else read_project(path, replace(overrides, target=name, backend="databricks"))
         for name in names
     ]

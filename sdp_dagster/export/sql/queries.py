@@ -9,7 +9,7 @@ from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_dagster.sql.cursor import tokenize
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Flow, Source, StoragePath
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of, kafka
 from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
 from sdp_runtime.spec.places import escaped, split_pattern
 from sdp_runtime.spec.secrets import reference
@@ -114,7 +114,7 @@ class Queries:
                 return Select(text.listed(f"STREAM {name} WITH ", options))
             return Select(f"STREAM({name})" if streams else name)
         stream = "STREAM " if streams else ""
-        if source.format in kafka.FORMATS:
+        if format_of(source).connector:
             derived = ["TO_DATE(timestamp) AS date", "HOUR(timestamp) AS hour", "MINUTE(timestamp) AS minute"]
             if source.schema:
                 derived.append(f"FROM_JSON(CAST(value AS STRING), {_ddl(source)}) AS parsed_records")
@@ -145,7 +145,7 @@ def _arguments(options: dict[str, str]) -> list[str]:
 
 
 def _topic_options(source: Source) -> dict[str, str]:
-    options = kafka.connector_options(source, reference, shaded=True)
+    options = format_of(source).connector_options(source, reference, on_databricks=True)
     options |= {key: shown_path(path) for key, path in source.option_paths.items()}
     return {"bootstrapServers" if key.lower() == kafka.SERVERS else key: value for key, value in options.items()}
 

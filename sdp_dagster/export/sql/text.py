@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
 from sdp_dagster.project.expressions.sql import BARE_FUNCTIONS, is_unit
 from sdp_dagster.sql.cursor import STRINGS, tokenize
-from sdp_runtime.flows.quoting import identifier, literal
+from sdp_runtime.spec.quoting import identifier, literal
 from sdp_runtime.spec.secrets import REFERENCE
 
 _WORDS = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(\s+[A-Za-z]+)*")

@@ -13,9 +13,8 @@ from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.expressions.ddl import DdlError, parse_hints, parse_schema
 from sdp_dagster.project.limits import spend
 from sdp_runtime.spec import FileMetadata, Hook, Location, Schema, Source
+from sdp_runtime.spec.formats import SOURCE_FORMATS, format_of
 from sdp_runtime.spec.formats.files import FILE_METADATA, evolution_mode
-from sdp_runtime.spec.formats.kafka import FORMATS as KAFKA_FORMATS
-from sdp_runtime.spec.model import SOURCE_FORMATS
 
 _SNAPSHOT_FORMATS = ("delta", "csv", "json", "parquet", "avro", "orc", "xml")
 
@@ -40,7 +39,7 @@ def read_source(
         return _delta(replace(source, options=reader_options(options, kind)), details)
     if kind == "snapshot":
         return _snapshot(source, details, options, snapshots)
-    if kind in KAFKA_FORMATS:
+    if format_of(source).is_topic:
         return kafka.connected(replace(source, schema=_schema(details)), details, options)
     return _hooked(source, details, options, own_formats[kind])
 

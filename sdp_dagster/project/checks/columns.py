@@ -14,7 +14,7 @@ from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
 from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 
 
 class ColumnChecker:
@@ -142,13 +142,13 @@ class ColumnChecker:
 
     def _check_sink(self, declared: Declared, selection: Flow, sink: Sink, view: Columns) -> None:
         sent = self._view(declared, selection, view, sink)
-        if sink.format == "delta" or MORE.name in sent:
+        if not format_of(sink).is_topic or MORE.name in sent:
             return
         if "value" not in sent:
             message = f"The sink {sink.name} has no column `value`, which is what Kafka takes."
             fix = 'Add "to_json(struct(*)) AS value" to its select_exp.'
             self._diagnostics.error("unknown-column", sink.origin, message, fix)
-        if "topic" not in sent and not kafka.topics(sink):
+        if "topic" not in sent and not format_of(sink).subject(sink):
             self._diagnostics.error(
                 "missing-field", sink.origin, f"The sink {sink.name} has no topic.", 'Add "topic" to its options.'
             )

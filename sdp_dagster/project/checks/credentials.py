@@ -9,7 +9,7 @@ from sdp_runtime.spec.secrets import credentials_in
 
 
 def check_credentials(tables: Iterable[Table], project: Project, diagnostics: Diagnostics) -> None:
-    uploads = project.backend == "databricks"
+    uploads = project.capabilities.deploys_pipelines
     fate = "uploaded with the specs" if uploads else "stored in the warehouse with the specs"
     for at, key, _ in (found for table in tables for found in credentials_in(table)):
         diagnostics.add(

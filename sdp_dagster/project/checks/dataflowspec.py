@@ -15,7 +15,7 @@ def check_spec_assets(project: Project, tables: Collection[str], diagnostics: Di
     written = project.settings.dataflowspec.model_dump(exclude_none=True)
     given = {name: project.filled_at(v, project.settings_file.at("dataflowspec", name)) for name, v in written.items()}
     project.filled(project.target.sql_warehouse_id or "", "sql_warehouse_id")
-    schema, is_local = project.variables.get("sdp_meta_schema"), project.backend == "spark"
+    schema, is_local = project.variables.get("sdp_meta_schema"), not project.capabilities.has_catalog
     if not (given.get("database") or schema or is_local):
         message = "No database is named for the DataflowSpec tables."
         diagnostics.error("missing-field", at, message, "Set `dataflowspec.database` or `sdp_meta_schema`.")

@@ -8,6 +8,7 @@ from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, closest, shown
 from sdp_dagster.project.project import Project
 from sdp_runtime.spec import Pipeline, StoragePath, Table
+from sdp_runtime.spec.formats import format_of
 
 MAX_DATASETS = 1000
 # Finding each takes a pass over all tables.
@@ -116,7 +117,7 @@ def check_sinks(tables: Mapping[str, Table], project: Project, diagnostics: Diag
         folder = name and "/".join([str(project.warehouse).rstrip("/"), *name.split(".")])
         return [place for place in (full, folder, path and path.resolved) if isinstance(place, str)]
 
-    sinks = [(table, sink) for table in tables.values() for sink in table.sinks if sink.format == "delta"]
+    sinks = [(table, sink) for table in tables.values() for sink in table.sinks if not format_of(sink).is_topic]
     taken = {place: table for table in (tables.values() if sinks else ()) for place in places(table.name, table.path)}
     for _, sink in sinks:
         parts = sink.path.resolved.split("/") if sink.path else []

@@ -10,6 +10,7 @@ from sdp_dagster.project.project import Project
 from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Endpoint, Flow, Location, Table
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.properties import MAPPING, NEEDS_MAPPING
 
 
@@ -77,7 +78,7 @@ def _check_paths(endpoint: Endpoint, diagnostics: Diagnostics) -> None:
 
 
 def _check_flow(table: Table, flow: Flow, diagnostics: Diagnostics) -> None:
-    if (flow.source.format, flow.source.data_format, flow.source.schema) == ("cloudFiles", "orc", None):
+    if format_of(flow.source).lists_files and flow.source.data_format == "orc" and not flow.source.schema:
         message = "Auto Loader infers no schema from ORC files."
         diagnostics.warning("missing-field", flow.source.origin, message, 'Name a DDL file in "source_schema_path".')
     if flow.kind == "snapshot" and table.checks:

@@ -11,8 +11,8 @@ from sdp_dagster.project.project import Project
 from sdp_dagster.project.settings.models import GroupHooks
 from sdp_dagster.project.settings.paths import anchored
 from sdp_runtime.spec import Hook, Location
+from sdp_runtime.spec.formats import SOURCE_FORMATS
 from sdp_runtime.spec.hashing import digest
-from sdp_runtime.spec.model import SOURCE_FORMATS
 
 
 class Hooks:

@@ -7,11 +7,11 @@ from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, Known, keyed
 from sdp_dagster.project.lineage.queries import Answer, answer
-from sdp_runtime.flows.quoting import identifier, literal
 from sdp_runtime.spec import Cdc, Flow, Source, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.formats.files import FILE_METADATA, fixed_columns, partition_columns, rescue_column
 from sdp_runtime.spec.model import AUDIT_TIME
+from sdp_runtime.spec.quoting import literal
 
 CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
 
@@ -26,9 +26,7 @@ class Step(NamedTuple):
 
 
 def source_name(source: Source) -> str:
-    if source.format in kafka.FORMATS:
-        return f"{source.format} {kafka.topics(source)}"
-    return source.table or (source.path.written if source.path else source.format)
+    return format_of(source).label(source)
 
 
 def shown_query(flow: Flow) -> str:
@@ -36,8 +34,8 @@ def shown_query(flow: Flow) -> str:
 
     def name(_: int, whole: Source | None) -> str:
         source = whole or flow.source
-        function = "read_kafka" if source.format == "kafka" else "read_files"
-        read = source.table or f"{function}({literal(source.path.written if source.path else kafka.topics(source))})"
+        kind = format_of(source)
+        read = source.table or f"{kind.sql_function}({literal(kind.subject(source))})"
         return read if whole else f"STREAM {read}"
 
     return flow.query.text(name) if flow.query else ""
@@ -47,15 +45,15 @@ def source_columns(source: Source, known: Known) -> Columns:
     name = source_name(source)
     if source.reader:
         return keyed([MORE])
-    if source.format in kafka.FORMATS:
-        return _topic_columns(source)
-    if source.format == "snapshot" and source.schema:
-        return keyed(Column(field.name, field.type, ((name, field.name),)) for field in source.schema.fields)
+    if fixed := format_of(source).columns(source):
+        # A topic's asset has no columns to point at.
+        is_topic = format_of(source).is_topic
+        return keyed(Column(column, kind, () if is_topic else ((name, column),)) for column, kind in fixed.items())
     if source.table and name in known:
         copies = (c if c == MORE else Column(c.name, c.type, ((name, c.name),)) for c in known[name].values())
         feed = [Column(*pair) for pair in CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
         return keyed([*copies, *feed])
-    if source.format != "cloudFiles" or not (source.schema or fixed_columns(source)):
+    if not format_of(source).lists_files or not (source.schema or fixed_columns(source)):
         return keyed([MORE])
     texts = [*(partition_columns(source) or ()), rescue_column(source), source.option("columnNameOfCorruptRecord")]
     added = [Column(text, "string") for text in texts if text]
@@ -74,15 +72,6 @@ def source_columns(source: Source, known: Known) -> Columns:
         added += [MORE] if source.hints or partition_columns(source) is None else []
     given = keyed(Column(column, kind, ((name, column),)) for column, kind in types.items())
     return given | {key: column for key, column in keyed(added).items() if key not in given}
-
-
-def _topic_columns(source: Source) -> Columns:
-    types = kafka.COLUMNS | ({"headers": ""} if source.flag("includeHeaders") else {})
-    types |= {"date": "date", "hour": "int", "minute": "int"}
-    if source.schema:
-        members = (f"{f.name if f.name.isidentifier() else identifier(f.name)}: {f.type}" for f in source.schema.fields)
-        types["parsed_records"] = f"struct<{', '.join(members)}>"
-    return keyed(Column(*pair) for pair in types.items())
 
 
 def select_steps(flow: Flow, source: Columns) -> Iterator[Step]:

@@ -13,11 +13,11 @@ from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.documents.document import Node, read_document
 from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.limits import MAX_SETTINGS
+from sdp_dagster.project.settings.backends import BackendName
 from sdp_dagster.project.settings.base import Listed, Lower, Model
 from sdp_dagster.project.settings.pipelines import PipelineSettings, without_session_settings
 from sdp_runtime.spec import Layer, Location, Mode
 
-Backend = Literal["spark", "databricks"]
 _CRON_WORDS = ("@hourly", "@daily", "@weekly", "@monthly")
 
 
@@ -56,7 +56,7 @@ _PipelineIds = Annotated[
 
 class Target(Model):
     env: str | None = None
-    backend: Annotated[Backend, Lower] = "spark"
+    backend: Annotated[BackendName, Lower] = "spark"
     warehouse: str = ".sdp/warehouse"
     paths: dict[str, str] = {}
     variables: dict[str, str] = {}

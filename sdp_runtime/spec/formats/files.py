@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 
+from sdp_runtime.spec.formats.base import SourceFormat
 from sdp_runtime.spec.model import Source, Table
 
 # The fields of `_metadata` that every format has.
@@ -23,6 +24,12 @@ FIXED_COLUMNS = {
 WIDENING = "addNewColumnsWithTypeWidening"
 WIDENING_PROPERTY = "delta.enableTypeWidening"
 EVOLUTION_MODES = ("addNewColumns", WIDENING, "rescue", "failOnNewColumns", "none")
+
+
+class CloudFiles(SourceFormat):
+    """The files of a folder, read as Auto Loader reads them."""
+
+    lists_files = True
 
 
 def fixed_columns(source: Source) -> dict[str, str]:

@@ -5,9 +5,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
+from sdp_runtime.spec.formats.base import SourceFormat
+from sdp_runtime.spec.model import Source
+
+
+class Snapshots(SourceFormat):
+    """Whole copies of a table: numbered files, a Delta table, or what a hook gives."""
+
+    gives_snapshots = True
+
+    def columns(self, source: Source) -> dict[str, str] | None:
+        return {field.name: field.type for field in source.schema.fields} if source.schema else None
+
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The files of one snapshot."""
+
     version: int
     # A file or a folder, below the source's root.
     name: str

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
-from sdp_runtime.flows.quoting import identifier
+from sdp_runtime.spec.quoting import identifier
 
 _NUMBER = re.compile(r"(?!-0\Z)-?(0|[1-9][0-9]{0,37})(?:\.([0-9]{1,38}))?")
 # Before 1600, Spark's writers refuse dates whose calendar is in doubt.

@@ -21,8 +21,8 @@ from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
 from sdp_dagster.backends.spark.sources.files.formats.typed import AvroFormat, OrcFormat, ParquetFormat
 from sdp_dagster.backends.spark.sources.files.formats.xml import XmlFormat
 from sdp_dagster.errors import EngineError
-from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.spec import Session, Source
+from sdp_runtime.spec.quoting import identifier
 
 _FORMATS: dict[str, type[FileFormat[Any]]] = {
     "parquet": ParquetFormat,

@@ -58,14 +58,14 @@ class Survey:
             is_table = is_split or not any(any(inner.iterdir()) for inner in folders)
         else:
             is_split = bool(folders) and all(_PART_OF_A_TABLE.fullmatch(inner.name) for inner in folders)
-            series = {_series(file.name)[0] for file in files if format_of(file.name)}
+            series = {_series(file.name)[0] for file in files if file_format(file.name)}
             is_table = is_split or (not folders and len(series) == 1 and not _is_named_for_itself(files, folder))
         # A flow on a folder reads all below it, which must not be the project itself.
         is_table &= not any(path.is_relative_to(folder) for path in self._own)
         if is_table or (folder / "_delta_log").exists():
             yield from self.one(folder, name)
             return
-        if names and any(format_of(file.name) for file in files):
+        if names and any(file_format(file.name) for file in files):
             self._findings.notes.append(
                 f"{shown_file(folder)} has files beside folders, which are taken for different tables. "
                 "For one table, add it with --source."
@@ -86,11 +86,11 @@ class Survey:
             return
         by_format = defaultdict(list)
         for file in files:
-            by_format[format_of(file.name)].append(file)
+            by_format[file_format(file.name)].append(file)
         if data_format:
             # Files named for the format leave out the others. Without any, the user knows better than the names.
             chosen = by_format.get(data_format, files)
-            others = [file for file in files if format_of(file.name) != data_format] if chosen is not files else []
+            others = [file for file in files if file_format(file.name) != data_format] if chosen is not files else []
             self._skip_files(folder, others, f"The suffix is not that of {data_format}.")
             yield DataSet(name, data_format, folder, chosen, name_filter=_filter(chosen) if others else "")
             return
@@ -102,7 +102,7 @@ class Survey:
 
     def file(self, path: Path, data_format: str | None) -> Iterator[DataSet]:
         files = [_data_file(path, path.parent)]
-        if found := data_format or format_of(path.name):
+        if found := data_format or file_format(path.name):
             yield DataSet(_split(path.name)[0], found, path.parent, files, literal(path.name))
         else:
             self._skip_files(path.parent, files, _UNKNOWN)
@@ -120,7 +120,7 @@ class Survey:
         """Files beside others, where only their names tell the tables apart."""
         series = defaultdict(list)
         for file in files:
-            series[_series(file.name) if format_of(file.name) else None].append(file)
+            series[_series(file.name) if file_format(file.name) else None].append(file)
         self._skip_files(folder, series.pop(None, []), _UNKNOWN)
         for (start, suffix), own in ((key, own) for key, own in series.items() if key):
             stem = start.strip("_-. ") or folder.name
@@ -128,7 +128,7 @@ class Survey:
             bare = [file for file in own if file.name == start + suffix]
             # Only a digit may follow the start, or `order` would take in a later `order_items`.
             ending = f"{{{suffix},[0-9]*{suffix}}}" if bare else f"[0-9]*{suffix}"
-            data_set = DataSet(name, format_of(own[0].name), folder, own, literal(start) + ending)
+            data_set = DataSet(name, file_format(own[0].name), folder, own, literal(start) + ending)
             taken = re.compile(f"{re.escape(start)}[0-9].*{re.escape(suffix)}", re.DOTALL)
             if bare == own or any(taken.fullmatch(file.name) and _series(file.name)[0] != start for file in files):
                 yield from (replace(data_set, files=[file], pattern=_only(file.name)) for file in own)
@@ -140,7 +140,7 @@ class Survey:
             if is_hidden(entry.name):
                 if (
                     not entry.name.startswith(".")
-                    and (entry.is_dir() or format_of(entry.name))
+                    and (entry.is_dir() or file_format(entry.name))
                     and entry.name != "_delta_log"
                 ):
                     self._findings.skip(shown_file(entry), "Spark passes over such a name. Rename it.")
@@ -160,7 +160,7 @@ class Survey:
             self._findings.skip(shown_file(folder / file.name), reason)
 
 
-def format_of(name: str) -> str:
+def file_format(name: str) -> str:
     return _FORMATS.get(os.path.splitext(_split(name)[1].lower())[0], "")
 
 
@@ -190,7 +190,7 @@ def _series(name: str) -> tuple[str, str]:
 
 def _is_named_for_itself(files: Sequence[DataFile], folder: Path) -> bool:
     """`landing/orders.csv` is the table orders, and so are `orders/export.csv` and `orders/part-0.csv`."""
-    start = next(_series(file.name)[0] for file in files if format_of(file.name)).strip("_-. ").lower()
+    start = next(_series(file.name)[0] for file in files if file_format(file.name)).strip("_-. ").lower()
     return folder.name.lower() in _LANDING_NAMES and start not in ("", "part", *_LANDING_NAMES)
 
 

@@ -12,7 +12,7 @@ from sdp_dagster.authoring.add.layouts.data_set import layout_of
 from sdp_dagster.authoring.add.layouts.samples import Unusable
 from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.authoring.add.sources.candidates import Candidate, Findings
-from sdp_dagster.authoring.add.sources.data_sets import DataSet, Survey, format_of, literal
+from sdp_dagster.authoring.add.sources.data_sets import DataSet, Survey, file_format, literal
 from sdp_dagster.authoring.add.sources.overlaps import NAME_FILTERS
 from sdp_dagster.authoring.add.sources.places import Places, path_stem
 from sdp_dagster.authoring.add.writing.side_files import SideFiles
@@ -65,7 +65,7 @@ class Folders:
         if found or len(self._findings.skipped) > before:
             self._add(found)
             return
-        data_format = data_format or format_of(place)
+        data_format = data_format or file_format(place)
         if not data_format:
             raise AddError(f"{given} has no files on this machine to tell its format by. Correct it, or pass --format.")
         paths, options = self._places.written(root, pattern), {"cloudFiles.format": data_format}
@@ -86,7 +86,7 @@ class Folders:
             files = chosen_files(source, "UTC", self._survey.files_under(root))
         except (EngineError, re.error) as error:
             raise AddError(f"{pattern} is not a pattern: {error}") from None
-        formats = sorted({data_format or format_of(file.name) for file in files})
+        formats = sorted({data_format or file_format(file.name) for file in files})
         if "" in formats:
             raise AddError(f"{pattern} matches files whose suffix names no format. Narrow it, or pass --format.")
         return [DataSet(path_stem(f"{root}/{pattern}"), name, root, files, pattern) for name in formats]
@@ -173,7 +173,8 @@ class Folders:
         """The tables that read some of these files, each with the URIs of those."""
         project = self._existing.project
         for source, table in self._existing.sources:
-            if source.path is None or source.format not in ("cloudFiles", "snapshot"):
+            kind = file_format(source)
+            if source.path is None or not (kind.lists_files or kind.gives_snapshots):
                 continue
             resolved = self._places.local(
                 project.side_paths.resolve(source.path.written, Path(source.origin.file).parent).resolved
@@ -182,7 +183,7 @@ class Folders:
             if not (data_set.folder.is_relative_to(root) or Path(root).is_relative_to(data_set.folder)):
                 continue
             # A snapshot's path may be only the start of its files' names.
-            start = root if source.format == "snapshot" and not os.path.isdir(root) else f"{root}/"
+            start = root if kind.gives_snapshots and not os.path.isdir(root) else f"{root}/"
             files = [
                 replace(file, name=path[len(start) :] if start != root and path != root else os.path.basename(path))
                 for file in data_set.files

@@ -15,9 +15,10 @@ from sdp_dagster.dataflowspec.reading.files import as_yaml
 from sdp_dagster.project.checks.conventions import column_rank
 from sdp_dagster.project.lineage.columns import MORE
 from sdp_dagster.project.registry import Registry, read_project
-from sdp_runtime.flows.quoting import identifier
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.formats.files import rescue_column
 from sdp_runtime.spec.model import AUDIT_NAMES
+from sdp_runtime.spec.quoting import identifier
 
 
 def with_silver_files(
@@ -65,7 +66,7 @@ def _starter(draft: Registry, name: str) -> tuple[list[str], dict[str, str]]:
     names = [column.name for column in columns if column != MORE and column.name not in supplied]
     names.sort(key=lambda column: column_rank(column.lower(), bronze))
     select = [identifier(column) for column in names] if names and MORE not in columns else ["*"]
-    if source.format == "cloudFiles" and (rescued := rescue_column(source)):
+    if format_of(source).lists_files and (rescued := rescue_column(source)):
         return select, {"nothing_rescued": f"{identifier(rescued)} IS NULL"}
     keys = [*(bronze.cdc.keys if bronze.cdc else ()), *(n for n in names if column_rank(n.lower(), bronze) == 0)]
     return select, {f"has_{slug(key)}": f"{identifier(key)} IS NOT NULL" for key in keys[:1]}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sdp_dagster.backends.databricks.client.errors import Denied, Missing
 from sdp_dagster.backends.databricks.client.workspace import Workspace
 from sdp_dagster.backends.databricks.deploy.directory import Directory
-from sdp_runtime.flows.quoting import nested
 from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.spec.quoting import nested
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 
 from sdp_dagster.errors import EngineError
 from sdp_runtime.spec import StoragePath, Table
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.places import is_on_s3
 
 _TIMEOUT_SECONDS = 1800
@@ -143,11 +144,11 @@ def connectors_for(tables: Iterable[Table], external_writes: bool, *places: Path
     formats: set[str | None] = set()
     paths: list[StoragePath | None] = []
     for table in tables:
-        formats |= {name for source in table.sources for name in (source.format, source.data_format)}
-        formats |= {sink.format for sink in table.sinks if external_writes}
+        formats |= {name for source in table.sources for name in (format_of(source).connector, source.data_format)}
+        formats |= {format_of(sink).connector for sink in table.sinks if external_writes}
         paths += [source.path for source in table.sources]
         paths += [table.path, *(sink.path for sink in table.sinks)] if external_writes else []
-    names = {name for name in CONNECTORS if name in formats or (name == "kafka" and "eventhub" in formats)}
+    names = {name for name in CONNECTORS if name in formats}
     opened = [*map(str, places), *(path.resolved for path in paths if path)]
     return names | ({"s3"} if any(map(is_on_s3, opened)) else set())
 

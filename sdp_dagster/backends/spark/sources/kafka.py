@@ -4,17 +4,15 @@ import json
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.errors import causes
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
-from sdp_dagster.backends.spark.sources.stream import StreamReader
+from sdp_dagster.backends.spark.sources.stream import ConnectorReader
 from sdp_dagster.errors import EngineError
-from sdp_runtime.flows.streams import read_topic
-from sdp_runtime.spec import Endpoint, Source
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec import Endpoint
+from sdp_runtime.spec.formats import format_of, kafka
 
 FROM_NOW_ON = (
     "is read from now on. For the messages that it already holds, "
@@ -32,13 +30,8 @@ _FAILURES = {
 }
 
 
-class KafkaReader(StreamReader):
-    def __init__(self, source: Source, report: TableReport) -> None:
-        self._source = source
-        self._report = report
-
-    def stream(self, spark: SparkSession) -> DataFrame:
-        return read_topic(spark, self._source, read_secret, shaded=False)
+class KafkaReader(ConnectorReader):
+    """Streams a topic, and says so if it starts at the newest message."""
 
     def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
         check_brokers(spark, self._source)
@@ -48,7 +41,7 @@ class KafkaReader(StreamReader):
 
 
 def check_brokers(spark: SparkSession, endpoint: Endpoint) -> None:
-    options = kafka.connector_options(endpoint, read_secret, shaded=False)
+    options = format_of(endpoint).connector_options(endpoint, read_secret, on_databricks=False)
     given = {
         key.lower().removeprefix("kafka."): text for key, text in options.items() if key.lower().startswith("kafka.")
     }

@@ -7,9 +7,12 @@ from sdp_dagster.backends.spark.sources.files.reader import FileReader
 from sdp_dagster.backends.spark.sources.kafka import KafkaReader
 from sdp_dagster.backends.spark.sources.queries import BatchQuery, StreamQuery
 from sdp_dagster.backends.spark.sources.snapshots import FileSnapshots, OwnSnapshots, TableSnapshots
-from sdp_dagster.backends.spark.sources.stream import OwnFormatReader
+from sdp_dagster.backends.spark.sources.stream import ConnectorReader, OwnFormatReader
 from sdp_runtime.spec import Flow, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
+
+# The connectors that need more than a plain stream.
+_CONNECTOR_READERS = {"kafka": KafkaReader}
 
 
 def reader_for(context: Context, table: Table, flow: Flow, report: TableReport) -> Reader:
@@ -26,8 +29,8 @@ def _source_reader(context: Context, table: Table, flow: Flow, report: TableRepo
         return kind(context, table, flow, report)
     if source.reader:
         return OwnFormatReader(table, flow)
-    if source.format in kafka.FORMATS:
-        return KafkaReader(source, report)
-    if source.format == "delta":
-        return DeltaReader(context, source, report)
-    return FileReader(context, source, table.session.timezone, report)
+    if connector := format_of(source).connector:
+        return _CONNECTOR_READERS.get(connector, ConnectorReader)(source, report)
+    if format_of(source).lists_files:
+        return FileReader(context, source, table.session.timezone, report)
+    return DeltaReader(context, source, report)

@@ -7,14 +7,15 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
+from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.warehouse.delta.table import empty_frame
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import FULL_REFRESH, EngineError
-from sdp_runtime.flows.streams import read_own_format
-from sdp_runtime.spec import Flow, Table
+from sdp_runtime.flows.streams import read_connector, read_own_format
+from sdp_runtime.spec import Flow, Source, Table
 
 # Spark has no one error class for a damaged checkpoint, so the stack trace has to tell.
 _DAMAGE = re.compile(
@@ -65,6 +66,17 @@ class StreamReader(ABC):
 
     def preview(self, spark: SparkSession, checkpoint_folder: AnyPath) -> DataFrame | None:
         return empty_frame(spark, self.stream(spark).schema)
+
+
+class ConnectorReader(StreamReader):
+    """Streams a format that a Spark connector serves."""
+
+    def __init__(self, source: Source, report: TableReport) -> None:
+        self._source = source
+        self._report = report
+
+    def stream(self, spark: SparkSession) -> DataFrame:
+        return read_connector(spark, self._source, read_secret, on_databricks=False)
 
 
 class OwnFormatReader(StreamReader):

@@ -20,9 +20,9 @@ from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, version_
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
-from sdp_runtime.flows.quoting import nested
 from sdp_runtime.flows.transform import column, is_true
 from sdp_runtime.spec import Cdc
+from sdp_runtime.spec.quoting import nested
 
 # The log's own columns. They come first, where Delta keeps statistics.
 _BATCH, _OPERATION, _SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequence"

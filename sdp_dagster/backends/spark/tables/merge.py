@@ -8,8 +8,8 @@ from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.warehouse.delta.log import file_count
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, temp_view
 from sdp_dagster.errors import EngineError
-from sdp_runtime.flows.quoting import identifier, identifiers, literal
 from sdp_runtime.spec import Cdc
+from sdp_runtime.spec.quoting import identifier, identifiers, literal
 
 START, END = "__START_AT", "__END_AT"
 # Whether a rebuilt row belongs in the table, or must not be there.

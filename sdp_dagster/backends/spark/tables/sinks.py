@@ -13,7 +13,7 @@ from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, selected
 from sdp_runtime.spec import Flow, Sink, Table
-from sdp_runtime.spec.formats import kafka
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.places import is_on_s3
 
 
@@ -38,7 +38,7 @@ class SinkWriter:
         self._flow = flow
         self._sink = sink
         self._folder = _folder(context, sink)
-        self._is_checked = sink.format == "delta"
+        self._is_checked = not format_of(sink).is_topic
         self.rows_written = 0
 
     def check_destination(self, spark: SparkSession) -> None:
@@ -66,4 +66,6 @@ class SinkWriter:
         else:
             self.check_destination(rows.sparkSession)
             # Kafka has no way to skip a replay, so a batch that is cut short sends its messages again.
-            rows.write.format("kafka").options(**kafka.connector_options(self._sink, read_secret, shaded=False)).save()
+            kind = format_of(self._sink)
+            options = kind.connector_options(self._sink, read_secret, on_databricks=False)
+            rows.write.options(**options).save(format=kind.connector)

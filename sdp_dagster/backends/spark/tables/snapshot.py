@@ -12,11 +12,11 @@ from sdp_dagster.backends.spark.tables.merge import END, PRESENT, START, content
 from sdp_dagster.backends.spark.tables.output import Output
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_dagster.errors import FULL_REFRESH, EngineError
-from sdp_runtime.flows.quoting import identifier
 from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec import Cdc
 from sdp_runtime.spec.model import AUDIT_TIME
+from sdp_runtime.spec.quoting import identifier
 
 
 class SnapshotApplier:

@@ -26,6 +26,7 @@ from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, is_true, with_audit
 from sdp_runtime.spec import Flow, Table
+from sdp_runtime.spec.formats import format_of
 
 Applier = ChangeApplier | SnapshotApplier | None
 # Counts the rows that the quarantine table's own filter leaves out.
@@ -133,7 +134,7 @@ class FlowWriter:
     def _is_as_good_as_cached(self, judged: DataFrame) -> bool:
         """The file reader has cached its rows. Rules can be run on them again, if they look at no clock or dice."""
         flow, jvm = self._flow, judged.sparkSession._jvm
-        if flow.source.format != "cloudFiles" or flow.select or flow.where or flow.transform or flow.query:
+        if not format_of(flow.source).lists_files or flow.select or flow.where or flow.transform or flow.query:
             return False
         plan = judged._jdf.queryExecution().analyzed()
         clock = getattr(jvm, "org.apache.spark.sql.catalyst.trees.TreePattern").CURRENT_LIKE()
@@ -185,7 +186,7 @@ class FlowWriter:
                 fix = "Correct the rule, the query or what it reads, and run again."
             elif source.table:
                 fix = f"Correct the rule, or correct the rows in {source.table} and run {FULL_REFRESH}."
-            elif source.format == "cloudFiles":
+            elif format_of(source).lists_files:
                 fix = "Correct the rule, or correct or remove the file, and run again."
             else:
                 fix = "The same batch comes again. Correct the rule, or make it a drop or quarantine rule."

@@ -19,9 +19,9 @@ from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
-from sdp_runtime.flows.quoting import delta_path
 from sdp_runtime.flows.transform import column, with_file_metadata
 from sdp_runtime.spec.formats.files import FILE_METADATA, rescue_column
+from sdp_runtime.spec.quoting import delta_path
 
 _BLANK, _GARBLED = "__sdp_blank", "__sdp_garbled"
 _FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in FILE_METADATA.items())}>"

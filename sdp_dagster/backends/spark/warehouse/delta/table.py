@@ -16,10 +16,10 @@ from sdp_dagster.backends.spark.schemas import field_paths, find, fitted, leaf_t
 from sdp_dagster.backends.spark.warehouse.delta.log import row_count, version_of
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import FULL_REFRESH, EngineError
-from sdp_runtime.flows.quoting import delta_path, identifier, identifiers, literal
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
 from sdp_runtime.spec.properties import MAPPING, NEEDS_MAPPING
+from sdp_runtime.spec.quoting import delta_path, identifier, identifiers, literal
 
 _FEED = "delta.enablechangedatafeed"
 

@@ -7,6 +7,11 @@ def identifier(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def plain_identifier(name: str) -> str:
+    """In backticks only if it needs them."""
+    return name if name.isidentifier() else identifier(name)
+
+
 def identifiers(names: Iterable[str]) -> str:
     return ", ".join(identifier(name) for name in names)
 
