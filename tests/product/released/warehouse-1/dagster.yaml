@@ -1,0 +1,23 @@
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    # Each run starts a JVM.
+    max_concurrent_runs: 2
+  pools:
+    # A warehouse on object storage takes one step at a time. Without a limit, a pool enforces nothing.
+    default_limit: 1
+    granularity: op
+run_monitoring:
+  # A killed run would otherwise keep its slot of the pool.
+  enabled: true
+  free_slots_after_run_end_seconds: 60
+event_log_storage:
+  # Dagster's SQLite files, written faster. With a Dagster that it is not tested with, this is Dagster's own storage.
+  module: sdp_dagster.assets.event_log
+  class: EventLog
+  config:
+    home:
+      env: DAGSTER_HOME

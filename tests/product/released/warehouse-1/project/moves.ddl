@@ -1,0 +1,1 @@
+id INT, city STRING, seq INT

@@ -1,0 +1,4 @@
+expect:
+  is_small: quantity < 10
+expect_or_quarantine:
+  is_positive: quantity > 0

@@ -1,0 +1,1 @@
+sku STRING, price INT, seq INT

@@ -1,0 +1,2 @@
+- target_table: customers
+  select_exp: [id, upper(city) AS city, seq]

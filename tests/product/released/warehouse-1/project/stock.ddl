@@ -1,0 +1,1 @@
+sku STRING, on_hand INT
