@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sdp_dagster.changes.git import GitFileSystem
 from sdp_dagster.project.documents.file_systems import FileSystem, Kind
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.settings.paths import anchored, fetchable, is_remote
 
 _OUTSIDE = "it is outside the root folder of the MCP server"
@@ -57,7 +56,6 @@ class Root(FileSystem):
         return sorted(str(place) for place in places if self.kind(place))
 
     def _inside(self, place: Path, part: str) -> list[Path]:
-        spend("entries", 1)
         if glob.escape(part) == part or not self.holds(place):
             return [Path(os.path.normpath(place / part))]
         return [place / name for name in self._view.glob(place, part)]
