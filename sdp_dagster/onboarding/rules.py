@@ -8,7 +8,6 @@ from sdp_dagster.project.diagnostics import Diagnostics, Severity, quoted, shown
 from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.expressions import sql
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.names import dagster_name
 from sdp_runtime.spec import Expectation
 from sdp_runtime.spec.model import Action
@@ -57,9 +56,7 @@ def read_rules(row: Block, layer: str) -> tuple[Expectation, ...]:
 
 def _rules_in(row: Block, field: str, flat: bool) -> list[Expectation]:
     path = row.side_file(field)
-    rules = (path and row.scope.once(f"rules-{flat}", path, lambda: _read(row, field, path, flat))) or []
-    spend("checks", len(rules), row.origin)
-    return rules
+    return (path and row.scope.once(f"rules-{flat}", path, lambda: _read(row, field, path, flat))) or []
 
 
 def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] | None:

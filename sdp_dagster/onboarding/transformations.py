@@ -9,7 +9,6 @@ from sdp_dagster.onboarding import fields
 from sdp_dagster.project.diagnostics import closest, quoted, shown
 from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.documents.document import Node, read_document
-from sdp_dagster.project.limits import spend
 from sdp_runtime.spec import Location
 
 _FIELD = "silver_transformation_json_{env}"
@@ -43,7 +42,6 @@ class Transformations:
         if row.has(_FIELD) and path not in self._read:
             return Transformation(whole=False)
         pooled = self._pool.get(table, [])
-        spend("references", sum(1 + len(entry.select) + len(entry.where) for entry in pooled), row.origin)
         matches = [entry for entry in pooled if entry.origin.file == str(path)] or pooled
         if not matches:
             near = closest(table, self._pool, 0.85)

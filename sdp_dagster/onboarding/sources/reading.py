@@ -11,7 +11,6 @@ from sdp_dagster.onboarding.sources.options import reader_options, snapshot_opti
 from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.expressions.ddl import DdlError, parse_hints, parse_schema
-from sdp_dagster.project.limits import spend
 from sdp_runtime.spec import FileMetadata, Hook, Location, Schema, Source
 from sdp_runtime.spec.formats import SOURCE_FORMATS, format_of
 from sdp_runtime.spec.formats.files import FILE_METADATA, evolution_mode
@@ -60,7 +59,6 @@ def file_source(source: Source, details: Block, owner: Block, options_field: str
         schema=source.schema or _schema(details),
         metadata=_metadata(details.block("source_metadata")),
     )
-    spend("references", len(source.schema.fields) // 10 if source.schema else 0, source.origin)
     declared = {field.name.lower() for field in source.schema.fields} if source.schema and source.metadata else set()
     for name in source.metadata.columns if source.metadata else ():
         if name.lower() in declared:
@@ -85,7 +83,6 @@ def file_source(source: Source, details: Block, owner: Block, options_field: str
         if source.schema:
             message = 'Schema hints have no effect beside "source_schema_path".'
             options.warning("no-effect", key, message, "Put the types into the DDL file.")
-        spend("tokens", len(hints) // 8, options.at(key))
         try:
             source = replace(source, hints=parse_hints(hints))
         except DdlError as error:
@@ -149,7 +146,6 @@ def _schema(details: Block) -> Schema | None:
 def _read_schema(details: Block, path: Path) -> Schema | None:
     diagnostics = details.scope.diagnostics
     text = read_text(details.scope.project.view, path, diagnostics, details.at("source_schema_path"), is_code=True)
-    spend("tokens", len(text or "") // 8, Location(str(path)))
     try:
         return None if text is None else parse_schema(text)
     except DdlError as error:
