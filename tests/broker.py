@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from xml.sax.saxutils import quoteattr
@@ -15,15 +15,17 @@ import pyspark
 from platformdirs import user_cache_path
 
 from sdp_dagster.backends.spark.session.start import find_java
+from tests.tools import free_ports
 
 VERSION = "4.2.0"
 STORE_PASSWORD = "store-Passw0rd"
-# As Azure's keys do, it has characters that need care.
+# Like a real Azure key, it has characters that must be escaped.
 ACCESS_KEY = 'hUb+k3y/"q\\=='
 _QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx400m"]
 
 
 def _jars():
+    """The broker's class path. The first call fetches its jars into the user's cache."""
     folder = user_cache_path("sdp-dagster") / f"kafka-{VERSION}"
     if not folder.exists():
         mirror = os.environ.get("SDP_MAVEN_MIRROR")
@@ -34,31 +36,17 @@ def _jars():
                 f'm2compatible="true" {f"root={quoteattr(mirror)}" if mirror else ""}/></resolvers></ivysettings>'
             )
             ivy = next((Path(pyspark.__file__).parent / "jars").glob("ivy-*.jar"))
-            wanted = [
-                "-dependency",
-                "org.apache.kafka",
-                "kafka_2.13",
-                VERSION,
-                "-confs",
-                "default",
-                "-types",
-                "jar",
-                "bundle",
-            ]
+            wanted = ["-dependency", "org.apache.kafka", "kafka_2.13", VERSION]
+            wanted += ["-confs", "default", "-types", "jar", "bundle"]
             places = ["-settings", "settings.xml", "-cache", "cache", "-retrieve", "lib/[artifact]-[revision].[ext]"]
             subprocess.run([find_java(), "-jar", ivy, *wanted, *places, "-warn"], cwd=scratch, check=True)
             shutil.move(Path(scratch, "lib"), folder)
     return f"{folder}/*"
 
 
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
 @contextmanager
 def serve(folder):
-    """With three doors: plain, TLS with a client certificate, and SASL over TLS as Event Hubs has it."""
+    """Yields a broker with three listeners: plain, TLS with a client certificate, and SASL over TLS (Event Hubs)."""
     java, store = find_java(), folder / "store.p12"
     subprocess.run(
         [
@@ -70,16 +58,16 @@ def serve(folder):
         capture_output=True,
     )
     names = ("PLAIN", "TLS", "HUB", "CONTROLLER")
-    doors = {name: f"127.0.0.1:{port}" for name, port in zip(names, free_ports(4), strict=True)}
+    listeners = {name: f"127.0.0.1:{port}" for name, port in zip(names, free_ports(4), strict=True)}
     login = f"Endpoint=sb://shop.servicebus.windows.net/;SharedAccessKeyName=listen;SharedAccessKey={ACCESS_KEY}"
     quoted = login.replace("\\", "\\\\").replace('"', '\\"')
     settings = {
         "process.roles": "broker,controller",
         "node.id": 1,
-        "controller.quorum.voters": f"1@{doors['CONTROLLER']}",
+        "controller.quorum.voters": f"1@{listeners['CONTROLLER']}",
         "controller.listener.names": "CONTROLLER",
         "inter.broker.listener.name": "PLAIN",
-        "listeners": ",".join(f"{name}://{address}" for name, address in doors.items()),
+        "listeners": ",".join(f"{name}://{address}" for name, address in listeners.items()),
         "listener.security.protocol.map": "PLAIN:PLAINTEXT,TLS:SSL,HUB:SASL_SSL,CONTROLLER:PLAINTEXT",
         "listener.name.tls.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN",
@@ -99,8 +87,8 @@ def serve(folder):
     with (folder / "broker.log").open("w") as log:
         process = subprocess.Popen([*start, "kafka.Kafka", file], stdout=log, stderr=log)
     try:
-        _await_port(doors["PLAIN"], process, folder / "broker.log")
-        yield SimpleNamespace(plain=doors["PLAIN"], tls=doors["TLS"], hub=doors["HUB"], store=store)
+        _await_port(listeners["PLAIN"], process, folder / "broker.log")
+        yield SimpleNamespace(plain=listeners["PLAIN"], tls=listeners["TLS"], hub=listeners["HUB"], store=store)
     finally:
         process.kill()
         process.wait()

@@ -7,8 +7,10 @@ import subprocess
 import pytest
 import yaml
 
-from tests.assets.test_ui import BIN
 from tests.sandbox import Sandbox, copy_example
+from tests.tools import BIN
+
+pytestmark = pytest.mark.heavy
 
 COMPONENT = "sdp_dagster.SdpComponent"
 PYPROJECT = """\
@@ -36,7 +38,7 @@ def defs():
 
 @pytest.fixture
 def platform(tmp_path):
-    """A Dagster project, and a `dg` that calls nobody."""
+    """A Dagster project, and a way to run `dg` in it with telemetry and update checks off."""
     project = Sandbox(tmp_path / "platform")
     project.write("pyproject.toml", PYPROJECT)
     project.write("src/our_platform/definitions.py", DEFINITIONS)

@@ -1,84 +1,25 @@
 """The Dagster UI in a real browser."""
 
-import json
-import os
 import re
 import shutil
-import signal
-import socket
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
-from urllib.error import URLError
-from urllib.request import Request, urlopen
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.dev_server import ask, assets_of, serving
 from tests.sandbox import ROOT, Sandbox, copy_example
+from tests.tools import BIN, chromium
 
-BIN = Path(sys.executable).parent
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
-
-
-def assets_of(url):
-    return ask(url, "{ assetNodes { assetKey { path } } }")
-
-
-def ask(url, query):
-    query = json.dumps({"query": query}).encode()
-    with urlopen(Request(f"{url}/graphql", query, {"Content-Type": "application/json"}), timeout=60) as response:
-        return response.read().decode()
-
-
-@contextmanager
-def serving(command, folder, key="retail"):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    url, log = f"http://127.0.0.1:{port}", folder / "server.log"
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [*command, "--port", str(port)],
-            cwd=folder,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-            # The suite itself may be a background job, whose children would ignore signals.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-    try:
-        deadline = time.monotonic() + 120
-        while True:
-            assert server.poll() is None, log.read_text()
-            assert time.monotonic() < deadline, log.read_text()
-            try:
-                if key in assets_of(url):
-                    break
-            except (URLError, OSError):
-                pass
-            time.sleep(0.5)
-        yield url
-    finally:
-        server.terminate()
-        try:
-            server.wait(60)
-        except subprocess.TimeoutExpired:
-            os.killpg(server.pid, signal.SIGKILL)
-            raise
+pytestmark = pytest.mark.heavy
 
 
 @pytest.fixture
 def page():
-    browser_path = next(filter(None, map(shutil.which, (*BROWSERS, MAC_CHROME))), None)
-    if browser_path is None and not os.environ.get("CI"):
-        pytest.skip("Install Chromium to run the browser test.")
     with sync_playwright() as playwright:
         flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=browser_path, args=flags)
+        browser = playwright.chromium.launch(executable_path=chromium(playwright), args=flags)
         page = browser.new_page(viewport={"width": 1700, "height": 1100})
         # The UI also asks other hosts for its latest version.
         page.route(re.compile(r"^(?!http://127\.0\.0\.1)"), lambda route: route.abort())
