@@ -28,6 +28,8 @@ def pytest_collection_modifyitems(items):
     """One worker takes all that needs the shared session, and the other the rest."""
     for item in items:
         starts_jvm = "spark" in item.fixturenames
+        if starts_jvm:
+            item.add_marker(pytest.mark.jvm)
         item.add_marker(pytest.mark.xdist_group("spark" if starts_jvm else "plain"))
 
 
