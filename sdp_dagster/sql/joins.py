@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.limits import spend
-
 # A column, how many of its first parts name its table, and the alias to put there.
 Qualifier = tuple[exp.Column, int, str]
 
@@ -39,7 +37,6 @@ def implied_aliases(tree: exp.Expr, bare: Sequence[tuple[exp.Table, str]]) -> tu
         path = tuple(part.name.lower() for part in column.parts[:-1])
         scope = column.find_ancestor(exp.Select) if path and "start" in column.parts[0].meta else None
         while scope:
-            spend("references", 1)
             if size := next((size for size in range(len(path), 0, -1) if (id(scope), path[:size]) in named), 0):
                 found = named[id(scope), path[:size]]
                 if len(found) == 1 and found[0] is not None:

@@ -10,7 +10,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sdp_dagster.project.documents.scope import Scope
 from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
 from sdp_dagster.project.expressions.sql import cause
-from sdp_dagster.project.limits import MAX_TEXT, spend
+from sdp_dagster.project.limits import MAX_TEXT
 from sdp_dagster.project.lineage.queries import common_table
 from sdp_dagster.sql import readers
 from sdp_dagster.sql.cursor import Cursor, Refusal
@@ -116,7 +116,6 @@ class _Compiler:
         self._result.loose_joins += [(self._at(node), what) for node, what in loose_joins(tree, self._tokens)]
         self._result.pieces = list(self._pieces())
         texts = [piece for piece in self._result.pieces if isinstance(piece, str)]
-        spend("tokens", sum(map(len, texts)) // 10, self._cursor.at)
         if sum(map(len, texts)) > MAX_TEXT or len(self._result.pieces) - len(texts) > _MAX_READS:
             message = f"With its temporary views, the query has over 1 MiB or reads over {_MAX_READS} times."
             raise Refusal("limit", self._at(tree), message, "Make some of them materialized views.")
@@ -140,8 +139,6 @@ class _Compiler:
             is_open = any(token.token_type == TokenType.CREATE for token in kept)
             fix = "End each statement with `;`." if is_open else "Correct it. Put a name like a keyword in backticks."
             raise Refusal("bad-sql", at, f"The query does not parse: {why}.", fix) from None
-        finally:
-            spend("tokens", parsing.effort // 2, self._source.origin)
         tree = found[0] if len(found) == 1 else None
         if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
             raise Refusal("bad-sql", self._source.at(kept[0].start), "This is not one query.", "Write a SELECT.")

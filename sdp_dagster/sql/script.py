@@ -9,7 +9,6 @@ from sqlglot.errors import SqlglotError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sdp_dagster.project.diagnostics import quoted
-from sdp_dagster.project.limits import spend
 from sdp_dagster.sql.cursor import STRINGS, Cursor, Refusal, Text, tokenize
 from sdp_runtime.spec import Location
 
@@ -56,7 +55,6 @@ def filled(statement: Cursor, parameters: Mapping[str, str], variables: Mapping[
             fix = f"Write SET {name} = VALUE; above it, pass --var {name}=VALUE, or add it to `variables` in sdp.yml."
             raise Refusal("placeholder", at, f"{match[0]} is not filled in.", fix)
         given = parameters[name] if name in parameters else variables[name]
-        spend("filled", len(given), at)
         before = source.text[token.start : offset]
         if token.token_type == TokenType.STRING and (len(before) - len(before.rstrip("\\"))) % 2:
             fix = "Double the backslash. For the text itself, write $\\{."
@@ -96,5 +94,4 @@ def _tokens(source: Text) -> list[Token]:
     except SqlglotError as error:
         at = source.at(error.start or 0) if isinstance(error, TokenError) else source.origin
         raise Refusal("bad-sql", at, "A quote or a comment is not closed, here or above.", "Close it.") from None
-    spend("tokens", len(tokens) // 2, source.origin)
     return tokens

@@ -8,7 +8,7 @@ from typing import cast, get_args
 from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import closest, quoted, shown
 from sdp_dagster.project.documents.scope import Scope
-from sdp_dagster.project.limits import MAX_FLOWS, LimitError, current
+from sdp_dagster.project.limits import MAX_FLOWS, LimitError
 from sdp_dagster.sql.cursor import Refusal
 from sdp_dagster.sql.names import Defaults
 from sdp_dagster.sql.queries import Compiled, compile_query
@@ -16,17 +16,15 @@ from sdp_dagster.sql.statements import Feed, Group, SqlFile, Unread
 from sdp_runtime.spec import Cdc, Flow, Layer, Location, Table
 
 
-def read_sql_files(scope: Scope) -> list[Declared]:
-    project, budget, groups = scope.project, current(), defaultdict[str, Group](Group)
+def read_sql_files(scope: Scope, other_flows: int = 0) -> list[Declared]:
+    """The tables of the project's SQL files. `other_flows` counts towards the limit on a project's flows."""
+    project, groups = scope.project, defaultdict[str, Group](Group)
     for path, number in project.sql_files.items():
         entry = project.settings.sql[number]
         given = {"catalog": entry.catalog, "schema": entry.schema_}
         catalog, schema = (project.filled_at(v, project.settings_file.at("sql", number, k)) for k, v in given.items())
-        group = groups[entry.group]
-        before = len(group.feeds)
-        SqlFile(scope, entry, Defaults(catalog, schema), group).read(path)
-        budget.rows += len(group.feeds) - before
-        if budget.rows > MAX_FLOWS:
+        SqlFile(scope, entry, Defaults(catalog, schema), groups[entry.group]).read(path)
+        if other_flows + sum(len(group.feeds) for group in groups.values()) > MAX_FLOWS:
             message = f"The project has more than {MAX_FLOWS} flows."
             raise LimitError(Location(str(path)), message, "Split it into several projects.")
     return [declared for group in groups.values() for declared in _Linker(scope, group).tables()]

@@ -10,7 +10,6 @@ from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.expressions.ddl import struct_fields
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
 from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table
@@ -83,14 +82,12 @@ class ColumnChecker:
             view = self._inputs.get(id(flow))
             if view is None:
                 view = lineage.input_columns(flow, self.tables)
-                spend("columns", len(view), flow.origin)
             written.append(lineage.written_columns(table, flow, view))
         return lineage.united(written)
 
     def _view(self, declared: Declared, flow: Flow, source: Columns, sink: Sink | None = None) -> Columns:
         what = f"The sink {sink.name}" if sink else f"The transformation of {declared.table.name}"
         own_place = sink.origin if sink else None if flow.primary else flow.origin
-        spend("columns", max(len(source), len(flow.select)), flow.origin)
         view: Columns = {} if flow.select else source
         for step in lineage.select_steps(flow, source) if flow.select else ():
             at = own_place or declared.at(step.text)
@@ -110,7 +107,6 @@ class ColumnChecker:
     def _query_view(self, declared: Declared, flow: Flow) -> Columns:
         table, found = declared.table, lineage.query_answer(flow, self.tables)
         what, audit = f"The query of {table.name}", table.audit_names
-        spend("columns", len(found.columns), flow.origin)
         for name, visible in found.strangers:
             self._require(visible, [(name,)], declared.places.get(f"`{name.lower()}`", flow.origin), what)
         for name, count in Counter(column.name.lower() for column in found.columns if column != MORE).items():
@@ -135,7 +131,6 @@ class ColumnChecker:
     def _compare_flows(self, views: list[tuple[Flow, Columns]]) -> None:
         every = {key: column.name for _, view in views for key, column in view.items() if column != MORE}
         for flow, view in views:
-            spend("references", len(every), flow.origin)
             if MORE.name not in view and (missing := [name for key, name in every.items() if key not in view]):
                 message = f"The CDC flow {flow.name} lacks {', '.join(missing)}, so its changes have NULL there."
                 self._diagnostics.warning("unknown-column", flow.origin, message, "Give all flows the same columns.")
@@ -166,7 +161,6 @@ class ColumnChecker:
 
     def _require(self, known: Columns, names: Iterable[str | tuple[str, ...]], at: Location, what: str) -> None:
         paths = list(names)
-        spend("references", 1 + len(paths), at)
         for name in paths:
             # A listed name with a dot is a column of that name, or a path into a struct.
             path = name if isinstance(name, tuple) else (name,) if name.lower() in known else name.split(".")
@@ -185,6 +179,5 @@ class ColumnChecker:
 
     def _struct(self, kind: str) -> Columns:
         if kind not in self._members:
-            spend("tokens", len(kind) // 8)
             self._members[kind] = keyed(Column(f.name, f.type) for f in struct_fields(kind))
         return self._members[kind]

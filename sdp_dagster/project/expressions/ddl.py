@@ -10,7 +10,6 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sdp_dagster.project.diagnostics import closest, quoted
 from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, DIALECT, Parsing
 from sdp_dagster.project.expressions.sql import cause, type_text
-from sdp_dagster.project.limits import spend
 from sdp_runtime.spec import Field, Schema, SchemaHint
 
 # sqlglot takes every database's type names, and Spark takes only these.
@@ -171,7 +170,6 @@ def _spelled(text: str) -> str:
     try:
         parsing = Parsing(DIALECT.tokenize(text), text)
         (kind,) = parsing.into(exp.DataType)
-        spend("tokens", parsing.effort)
         spelled = type_text(kind) if kind else ""
     except (SqlglotError, RecursionError, *BUILDER_ERRORS):
         kind = None

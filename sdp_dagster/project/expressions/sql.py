@@ -10,7 +10,6 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, DIALECT, Parsing
-from sdp_dagster.project.limits import current, spend
 from sdp_runtime.spec import Location
 
 # Functions that Spark lets one call without parentheses.
@@ -173,14 +172,10 @@ def _facts_of(tree: exp.Expr, select: bool, effort: int) -> _Facts:
     )
 
 
-def check(text: str, select: bool, at: Location) -> None:
+def check(text: str, select: bool, at: Location | None = None) -> None:
     """Raises SqlError."""
-    facts, done = _facts(text, select), current().done
-    if id(facts) not in done:
-        done[id(facts)] = facts
-        spend("tokens", facts.effort, at)
-    if facts.error:
-        raise SqlError(facts.error)
+    if error := _facts(text, select).error:
+        raise SqlError(error)
 
 
 def spans_rows(text: str, select: bool = False) -> bool:

@@ -14,7 +14,6 @@ from sqlglot.tokenizer_core import TokenType
 
 from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
 from sdp_dagster.project.expressions.sql import BARE_FUNCTIONS, is_unit, type_text
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
 from sdp_runtime.spec import Query
 from sdp_runtime.spec.hashing import digest
@@ -113,7 +112,6 @@ class _Walk:
         for lateral in select.args.get("laterals") or ():
             relations.append(_Relation(lateral.alias.lower(), [*map(Column, lateral.alias_column_names)] or [MORE]))
             every += relations[-1].columns
-        spend("references", len(every))
         # Later items, and the other clauses, may use an item's name.
         named = _Relation("", [])
         visible = [*relations, named, *outer]
@@ -171,7 +169,6 @@ class _Walk:
 
     def _inputs(self, node: exp.Expr | None, visible: list[_Relation]) -> list[Column]:
         nodes = list(node.walk(prune=lambda n: isinstance(n, exp.Query))) if node else []
-        spend("references", len(nodes) // 4)
         local = {name.name.lower() for n in nodes if isinstance(n, exp.Lambda) for name in n.expressions}
         used = [column for n in nodes if isinstance(n, exp.Query) for column in self.columns(n, visible)]
         for column in (n for n in nodes if isinstance(n, exp.Column) and not n.is_star and not is_unit(n)):

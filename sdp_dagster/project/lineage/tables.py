@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sdp_dagster.project.expressions import sql
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, Known, keyed
 from sdp_dagster.project.lineage.queries import Answer, answer
 from sdp_runtime.spec import Cdc, Flow, Source, Table
@@ -81,12 +80,10 @@ def select_steps(flow: Flow, source: Columns) -> Iterator[Step]:
         if found.star_except is not None:
             left_out = {name.lower() for name in found.star_except}
             gives = [column for key, column in source.items() if key not in left_out]
-            spend("references", len(source) if left_out else 0, flow.origin)
         else:
             used = [path[0] for path in sql.columns_used(text, select=True)]
             read = [visible.get(name.lower()) or Column(name, "", ((source_name(flow.source), name),)) for name in used]
             inputs = read[0].inputs if len(read) == 1 else tuple(dict.fromkeys(p for c in read for p in c.inputs))
-            spend("references", 1 + len(used) + sum(len(column.inputs) for column in read), flow.origin)
             kind = found.cast_to or (read[0].type if found.copies and read else "")
             gives = [MORE] if found.unknown else [Column(name, kind, inputs) for name in found.names]
         yield Step(text, visible, gives)
