@@ -11,7 +11,7 @@ from tests.sandbox import ROOT
 
 
 def code_words(page):
-    return set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text()))
+    return set(re.findall(r"`([^`\n]+)`", (ROOT / "docs/reference" / page).read_text()))
 
 
 def test_every_diagnostic_code_is_documented():
@@ -34,6 +34,6 @@ def test_every_setting_is_documented_and_the_sample_is_valid(project):
     )
     assert {name for model in models for name in model.model_fields} <= code_words("settings.md")
 
-    project.write("sdp.yml", (ROOT / "docs/settings.md").read_text().split("```")[1].removeprefix("yaml"))
+    project.write("sdp.yml", (ROOT / "docs/reference/settings.md").read_text().split("```")[1].removeprefix("yaml"))
     project.write("flows/a.yml", [project.bronze("t", data_flow_group="orders")])
     assert project.problems() == []
