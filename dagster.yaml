@@ -1,4 +1,4 @@
-# For a bare `dagster dev` here. It has no DAGSTER_HOME, which the faster event log of `make dev` needs.
+# For a bare `dagster dev` in this folder. `make dev` and `sdp-dagster dev` use sdp_dagster/cli/dagster.yaml.
 telemetry:
   enabled: false
 nux:

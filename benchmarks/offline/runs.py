@@ -1,22 +1,17 @@
-"""Runs on a Databricks target, against the tests' stand-in on loopback: their requests, and their event log."""
+"""Runs on a Databricks target, against the tests' stand-in on loopback, to count their requests."""
 
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import dagster as dg
-
-from benchmarks.harness import BIN, Row, command, medians, timed
+from benchmarks.harness import BIN, Row, command
 from benchmarks.offline.project import write_project
 from sdp_dagster import load_registry
 from tests.standin.server import TOKEN, serve
 
 POLL = "GET .*/updates/.+"
-SETTINGS = Path(__file__).parents[2] / "sdp_dagster" / "cli" / "dagster.yaml"
 
 
 @contextmanager
@@ -40,10 +35,10 @@ def _on_stand_in(folder: Path, flows: int):
         environment |= {"DATABRICKS_CONFIG_FILE": str(folder / "none")}
         environment |= {"DATABRICKS_HOST": workspace.host, "DATABRICKS_TOKEN": TOKEN}
 
-        def materialize(home: Path | str = "") -> None:
+        def materialize() -> None:
             workspace.script.batches = {name: [{"rows": 5}] for name in tables}
             words = (BIN / "sdp-dagster", "materialize", project, "--json")
-            result = json.loads(command(*words, env=environment | {"DAGSTER_HOME": str(home)}))
+            result = json.loads(command(*words, env=environment | {"DAGSTER_HOME": ""}))
             assert result["success"]
             assert len(result["tables"]) == 3 * flows
 
@@ -64,33 +59,3 @@ def requests(folder: Path) -> Iterator[Row]:
         work = f"Databricks, 201 tables, {run}, without event pages"
         yield Row(work, others[run, 67], "21 tables", others[run, 7], 1, "requests")
         yield Row("Its pages of up to 250 events", pages[run, 67], "21 tables", pages[run, 7], None, "requests")
-
-
-def event_log(folder: Path, repeats: int) -> Iterator[Row]:
-    recorded = set()
-    with _on_stand_in(folder / "events", 10) as (_, materialize):
-
-        def on_disk(ours: bool) -> float:
-            home = Path(tempfile.mkdtemp(dir=folder))
-            # Creating the instance is no part of a run.
-            with dg.DagsterInstance.local_temp(str(home)) as instance:
-                shutil.copy(SETTINGS, home) if ours else (home / "dagster.yaml").write_text(
-                    "telemetry: {enabled: false}"
-                )
-                seconds = timed(lambda: materialize(home))
-                (run,) = instance.get_runs()
-                kinds = {dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_CHECK_EVALUATION}
-                recorded.add((len(instance.all_logs(run.run_id, kinds)), len(instance.get_asset_keys())))
-            return seconds
-
-        materialize()
-        contenders = {
-            "ours": lambda: on_disk(True),
-            "default": lambda: on_disk(False),
-            "memory": lambda: timed(materialize),
-        }
-        took = medians(contenders, repeats)
-    assert recorded == {(30 + 50, 30)}, recorded
-    work = "A run of 30 tables and 50 checks, with our event log"
-    yield Row(work, took["ours"], "Dagster's default event log", took["default"], None)
-    yield Row("The same", took["ours"], "An event log in memory", took["memory"], None)

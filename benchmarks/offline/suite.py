@@ -1,4 +1,4 @@
-"""What needs no JVM: validating, loading definitions, requests to Databricks, and Dagster's event log."""
+"""What needs no JVM: validating, loading definitions, and requests to Databricks."""
 
 import json
 import os
@@ -20,7 +20,6 @@ ROOT = Path(__file__).parents[2]
 def run(folder: Path, repeats: int) -> Iterator[Row]:
     yield from _loading(folder, repeats)
     yield from runs.requests(folder)
-    yield from runs.event_log(folder, repeats)
 
 
 def _loading(folder: Path, repeats: int) -> Iterator[Row]:

@@ -14,10 +14,3 @@ run_monitoring:
   # A killed run would otherwise keep its slot of the pool.
   enabled: true
   free_slots_after_run_end_seconds: 60
-event_log_storage:
-  # Dagster's SQLite files, written faster. With a Dagster that it is not tested with, this is Dagster's own storage.
-  module: sdp_dagster.assets.event_log
-  class: EventLog
-  config:
-    home:
-      env: DAGSTER_HOME
