@@ -1,34 +1,17 @@
-"""Arguments that the commands share. `--help` imports this, so it stays light."""
+"""The arguments that several commands take."""
 
-from enum import Enum
+from collections.abc import Callable
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from sdp_dagster.project.settings.backends import BackendName
+
 if TYPE_CHECKING:
     from sdp_dagster.project.project import Overrides
-
-
-class Backend(Enum):
-    spark = "spark"
-    databricks = "databricks"
-
-
-class Mode(Enum):
-    split = "split"
-    combined = "combined"
-
-
-class Layer(Enum):
-    bronze = "bronze"
-    silver = "silver"
-    gold = "gold"
-
-
-class SpecLayer(Enum):
-    bronze = "bronze"
-    silver = "silver"
 
 
 def project_option(flag: str, help: str, metavar: str | None = None) -> Any:
@@ -42,13 +25,13 @@ Target = Annotated[str | None, project_option("--target", "A target of sdp.yml."
 Env = Annotated[str | None, project_option("--env", "The _{env} suffix. Default: the target's name, or dev.", "NAME")]
 Variables = Annotated[list[str] | None, project_option("--var", "Fills {NAME} and ${NAME}. Repeatable.", "NAME=VALUE")]
 Maps = Annotated[list[str] | None, project_option("--map", "Rewrites a path prefix. Repeatable.", "FROM=TO")]
-BackendOption = Annotated[Backend | None, project_option("--backend", "Where tables are computed.")]
-ModeOption = Annotated[Mode | None, project_option("--mode", "One layer at a time, or all together.")]
+Backend = Annotated[BackendName | None, project_option("--backend", "Where tables are computed.")]
+Mode = Annotated[Literal["split", "combined"] | None, project_option("--mode", "One layer at a time, or all together.")]
 Warehouse = Annotated[
     str | None, project_option("--warehouse", "The folder of the Delta tables, or its s3a:// URL.", "DIR")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
-LayerOnly = Annotated[SpecLayer | None, typer.Option("--layer", help="Only this layer's table.")]
+SpecLayer = Annotated[Literal["bronze", "silver"] | None, typer.Option("--layer", help="Only this layer's table.")]
 Database = Annotated[str | None, typer.Option(help="[catalog.]schema of the DataflowSpec tables.", metavar="NAME")]
 SqlWarehouse = Annotated[str | None, typer.Option(help="The SQL warehouse of a Databricks target.", metavar="ID")]
 
@@ -64,11 +47,29 @@ def pairs_of(values: list[str] | None, flag: str) -> dict[str, str]:
 
 
 def overrides_of(
-    target: Target, env: Env, var: Variables, maps: Maps, backend: BackendOption, mode: ModeOption, warehouse: Warehouse
+    target: Target = None,
+    env: Env = None,
+    var: Variables = None,
+    maps: Maps = None,
+    backend: Backend = None,
+    mode: Mode = None,
+    warehouse: Warehouse = None,
 ) -> "Overrides":
     from sdp_dagster.project.project import Overrides
 
-    variables, paths = pairs_of(var, "--var"), pairs_of(maps, "--map")
-    return Overrides(
-        target, env, variables, paths, backend.value if backend else None, mode.value if mode else None, warehouse
-    )
+    return Overrides(target, env, pairs_of(var, "--var"), pairs_of(maps, "--map"), backend, mode, warehouse)
+
+
+def with_project_flags(command: Callable[..., int]) -> Callable[..., int]:
+    """Gives a command the flags of `overrides_of`. It receives their values as its first argument."""
+    flags = signature(overrides_of).parameters
+    _, *own = signature(command).parameters.values()
+
+    @wraps(command)
+    def run(**arguments: Any) -> int:
+        return command(overrides_of(**{name: arguments.pop(name) for name in flags}), **arguments)
+
+    # Typer reads both to find a command's arguments.
+    run.__signature__ = Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in (*own, *flags.values())}
+    return run

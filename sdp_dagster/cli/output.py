@@ -19,12 +19,12 @@ _LONG = 500
 
 
 def console(stderr: bool = False) -> Console:
-    """Names and values are text, never markup. A log has no width to cut them to."""
+    """Prints names and values as they are, never as markup. Only a terminal has a width to fit tables to."""
     stream = sys.stderr if stderr else sys.stdout
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="backslashreplace")
     width = None if stream.isatty() else 10_000
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width, soft_wrap=True)
 
 
 def table(*headers: str, numbers: Iterable[str] = ()) -> Table:
@@ -40,15 +40,15 @@ def print_table(out: Console, grid: Table) -> None:
         _print_plainly(out, columns, [column.justify == "right" for column in grid.columns])
         return
     if out.is_terminal:
-        out.print(grid)
+        out.print(grid, soft_wrap=False)
         return
     with out.capture() as captured:
-        out.print(grid)
+        out.print(grid, soft_wrap=False)
     out.out("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def _print_plainly(out: Console, columns: list[list[str]], to_the_right: list[bool]) -> None:
-    """The same layout, for which rich takes a millisecond a row."""
+    """Gives a long table the same layout as rich does, which would take a millisecond a row."""
     widths = [max(map(len, cells)) for cells in columns]
     layout = "   ".join(
         f"{{:{'>' if right else '<'}{width}}}" for width, right in zip(widths, to_the_right, strict=True)
@@ -64,11 +64,11 @@ def print_json(value: object) -> None:
 def print_diagnostics(out: Console, diagnostics: Iterable[Diagnostic]) -> None:
     for d in diagnostics:
         label = (f"{d.severity}[{d.code}]", _COLOURS[d.severity])
-        out.print(Text.assemble(f"{shown(d.at)}: ", label, f"\n  {d.message}\n  {d.fix}"), soft_wrap=True)
+        out.print(Text.assemble(f"{shown(d.at)}: ", label, f"\n  {d.message}\n  {d.fix}"))
 
 
 def print_annotations(out: Console, diagnostics: Iterable[Diagnostic]) -> None:
-    """GitHub's workflow commands. It wants paths from the repository's root."""
+    """Prints diagnostics so that GitHub shows them on a pull request. Paths start at the repository's root."""
 
     def escaped(text: str, more: str = "") -> str:
         return text.translate({ord(c): f"%{ord(c):02X}" for c in "%\r\n" + more})
@@ -118,13 +118,13 @@ def stdout_reserved(wanted: bool) -> Iterator[None]:
 def finish(
     result: dict[str, object], notes: list[str], failure: str | None, diagnostics: list[Diagnostic], as_json: bool
 ) -> int:
-    """How the commands that write files or tables end."""
+    """Prints the outcome of a command that writes files or tables, and returns its exit status."""
     errors = console(stderr=True)
     print_diagnostics(errors, diagnostics)
     for note in notes:
-        errors.print(f"note: {note}", style="yellow", soft_wrap=True)
+        errors.print(f"note: {note}", style="yellow")
     if failure:
-        errors.print(failure, soft_wrap=True)
+        errors.print(failure)
     if as_json:
         rest = {"notes": notes, "error": failure, "diagnostics": diagnostics_json(diagnostics)}
         print_json({"success": not failure, **result, **rest})

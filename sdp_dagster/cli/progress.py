@@ -31,7 +31,7 @@ class _Lines(Progress):
         self._running[name] = self._live.add_task(name, total=None)
 
     def log(self, message: str) -> None:
-        self._out.print(message, style="dim", soft_wrap=True)
+        self._out.print(message, style="dim")
 
     def finished(self, result: TableResult) -> None:
         if result.name in self._running:
@@ -42,9 +42,9 @@ class _Lines(Progress):
         line = Text.assemble(f"[{self._done}/{self._total}] {result.name} ", status)
         if deleted := result.counts.get("rows_deleted"):
             line += f", {deleted} deleted"
-        self._out.print(line + ("" if written is None else f", {output.counted(written, 'row')}"), soft_wrap=True)
+        self._out.print(line + ("" if written is None else f", {output.counted(written, 'row')}"))
         for note in result.notes:
-            self._out.print(f"  note: {note}", style="yellow", soft_wrap=True)
+            self._out.print(f"  note: {note}", style="yellow")
 
 
 @contextmanager
@@ -86,9 +86,7 @@ def print_summary(out: Console, registry: Registry, results: list[TableResult], 
             out.print()
             output.print_table(out, grid)
     for (status, error), names in errors.items():
-        out.print(
-            Text.assemble("\n", (f"{', '.join(names)} {status}:", _COLOURS[status]), f"\n  {error}"), soft_wrap=True
-        )
+        out.print(Text.assemble("\n", (f"{', '.join(names)} {status}:", _COLOURS[status]), f"\n  {error}"))
     outcomes = (_dry_outcome(result) if dry_run else result.status for result in results)
     totals = ", ".join(f"{n} {outcome}" for outcome, n in Counter(outcomes).items())
     if failed := sum(sink.status == "failed" for result in results for sink in result.sinks):

@@ -1,4 +1,4 @@
-"""`sdp-dagster add`. `--help` imports this, so the work is imported late."""
+"""`sdp-dagster add`."""
 
 from dataclasses import asdict
 from itertools import groupby
@@ -7,24 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sdp_dagster.cli.options import (
-    BackendOption,
-    Env,
-    Json,
-    Maps,
-    ModeOption,
-    ProjectPath,
-    Target,
-    Variables,
-    Warehouse,
-    overrides_of,
-    pairs_of,
-)
+from sdp_dagster.cli import output
+from sdp_dagster.cli.options import Json, ProjectPath, pairs_of, with_project_flags
+from sdp_dagster.project.diagnostics import shown_file
 
 if TYPE_CHECKING:
     from sdp_dagster.authoring.add.command import AddOutcome
+    from sdp_dagster.project.project import Overrides
 
-# Of sources that are skipped for one reason. The JSON has all.
+# How many of the sources that are skipped for one reason are printed. The JSON lists all.
 _NAMED = 10
 
 
@@ -36,7 +27,9 @@ def _how(help: str, metavar: str) -> Any:
     return typer.Option(help=help, metavar=metavar, show_default=False, rich_help_panel="New rows")
 
 
+@with_project_flags
 def add(
+    overrides: "Overrides",
     path: ProjectPath = Path(),
     source: Annotated[str | None, _what("One flow, from a path, a table or a topic.", "S")] = None,
     from_folder: Annotated[str | None, _what("A flow for each data set in a folder, with its DDL.", "DIR")] = None,
@@ -54,22 +47,14 @@ def add(
         bool, typer.Option("--bronze-only", help="Add no silver tables.", rich_help_panel="New rows")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the new text, and write nothing.")] = False,
-    json: Json = False,
-    target: Target = None,
-    env: Env = None,
-    var: Variables = None,
-    maps: Maps = None,
-    backend: BackendOption = None,
-    mode: ModeOption = None,
-    warehouse: Warehouse = None,
-) -> None:
+    as_json: Json = False,
+) -> int:
     """Add flows to an onboarding file: one, or all of a folder, schema or list."""
     from sdp_dagster.authoring.add.command import AddRequest, add_flows
-    from sdp_dagster.cli import output
 
     request = AddRequest(
         path=path,
-        overrides=overrides_of(target, env, var, maps, backend, mode, warehouse),
+        overrides=overrides,
         source=source,
         format=format,
         table=table,
@@ -87,19 +72,17 @@ def add(
     )
     if misuse := request.misuse():
         raise typer.BadParameter(misuse)
-    with output.stdout_reserved(json):
+    with output.stdout_reserved(as_json):
         outcome = add_flows(request)
-    if json:
-        output.print_json(as_json(outcome))
+    if as_json:
+        output.print_json(report(outcome))
     else:
         _print(outcome)
-    raise typer.Exit(0 if outcome.success else 1)
+    return 0 if outcome.success else 1
 
 
-def as_json(outcome: "AddOutcome") -> dict[str, object]:
-    from sdp_dagster.cli.output import diagnostics_json
-    from sdp_dagster.project.diagnostics import shown_file
-
+def report(outcome: "AddOutcome") -> dict[str, object]:
+    """What --json prints, and the MCP server answers."""
     return {
         "success": outcome.success,
         "written": outcome.written,
@@ -109,14 +92,11 @@ def as_json(outcome: "AddOutcome") -> dict[str, object]:
         "changes": [asdict(file) | {"path": shown_file(file.path)} for file in outcome.files],
         "notes": outcome.notes,
         "error": outcome.error,
-        "diagnostics": diagnostics_json(outcome.diagnostics),
+        "diagnostics": output.diagnostics_json(outcome.diagnostics),
     }
 
 
 def _print(outcome: "AddOutcome") -> None:
-    from sdp_dagster.cli import output
-    from sdp_dagster.project.diagnostics import shown_file
-
     out = output.console(stderr=not outcome.success)
     for file in () if outcome.written else outcome.files:
         out.out(f"==> {shown_file(file.path)} ({'new' if file.created else 'gains'})\n{file.text}")

@@ -1,3 +1,5 @@
+"""`sdp-dagster dev`."""
+
 import glob
 import json
 import os
@@ -6,17 +8,32 @@ import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from platformdirs import user_state_path
 
 from sdp_dagster.cli import output
-from sdp_dagster.project import last_good
-from sdp_dagster.project.project import Overrides
-from sdp_dagster.project.registry import read_project
+from sdp_dagster.cli.options import ProjectPath, with_project_flags
 from sdp_runtime.spec.hashing import digest
 
+if TYPE_CHECKING:
+    from sdp_dagster.project.project import Overrides
 
-def run(path: Path, overrides: Overrides, host: str, port: int) -> int:
+_INSTANCE_SETTINGS = Path(__file__).parent.with_name("dagster.yaml")
+
+
+@with_project_flags
+def dev(
+    overrides: "Overrides",
+    path: ProjectPath = Path(),
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="The port to listen on.")] = 3000,
+) -> int:
+    """Open the Dagster UI on a project."""
+    from sdp_dagster.project import last_good
+    from sdp_dagster.project.registry import read_project
+
     registry = read_project(path, overrides)
     output.print_diagnostics(output.console(stderr=True), registry.diagnostics)
     os.environ[last_good.SWITCH] = "1"
@@ -26,15 +43,14 @@ def run(path: Path, overrides: Overrides, host: str, port: int) -> int:
     if not environment.get("DAGSTER_HOME"):
         home = registry.project.folder / ".sdp" / "dagster"
         if glob.escape(str(home)) != str(home):
-            # Dagster takes this path for a pattern, and would pass over its dagster.yaml.
+            # Dagster reads this path as a glob pattern, so with such characters it would not find dagster.yaml.
             home = user_state_path("sdp-dagster") / digest(str(home))
         home.mkdir(parents=True, exist_ok=True)
         if not (home / "dagster.yaml").exists():
-            shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / "dagster.yaml")
+            shutil.copyfile(_INSTANCE_SETTINGS, home / "dagster.yaml")
         environment["DAGSTER_HOME"] = str(home)
     command = [sys.executable, "-m", "dagster", "dev", "-m", "sdp_dagster.definitions", "-h", host, "-p", str(port)]
     # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Replacing this process lets Ctrl-C and SIGTERM reach Dagster directly.
-    os.execve(sys.executable, command, environment)
-    return None
+    return os.execve(sys.executable, command, environment)

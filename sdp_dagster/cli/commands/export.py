@@ -1,23 +1,14 @@
-"""The `export` commands. `--help` imports this, so it stays light."""
+"""`sdp-dagster export bundle` and `sdp-dagster export sql`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sdp_dagster.cli.options import (
-    Backend,
-    BackendOption,
-    Env,
-    Json,
-    Maps,
-    ModeOption,
-    ProjectPath,
-    Target,
-    Variables,
-    Warehouse,
-    overrides_of,
-)
+from sdp_dagster.cli import output
+from sdp_dagster.cli.options import Json, ProjectPath, with_project_flags
+from sdp_dagster.project.diagnostics import Diagnostic, ProjectError
+from sdp_dagster.project.settings.backends import CAPABILITIES
 
 if TYPE_CHECKING:
     from sdp_dagster.project.project import Overrides
@@ -29,52 +20,21 @@ Force = Annotated[bool, typer.Option("--force", help="Overwrite files in DIR, an
 
 
 @export.command()
-def bundle(
-    out: Out,
-    path: ProjectPath = Path(),
-    force: Force = False,
-    json: Json = False,
-    target: Target = None,
-    env: Env = None,
-    var: Variables = None,
-    maps: Maps = None,
-    backend: BackendOption = None,
-    mode: ModeOption = None,
-    warehouse: Warehouse = None,
-) -> None:
-    """Write a Databricks bundle, with the pipelines and jobs of every Databricks target."""
-    if backend is Backend.spark:
-        raise typer.BadParameter("A bundle is for Databricks.", param_hint="--backend")
-    raise typer.Exit(_bundle(path, overrides_of(target, env, var, maps, backend, mode, warehouse), out, force, json))
-
-
-@export.command()
+@with_project_flags
 def sql(
+    overrides: "Overrides",
     path: ProjectPath = Path(),
     out: Annotated[Path | None, typer.Option(help="The folder to write to. Default: print it.", metavar="DIR")] = None,
     force: Force = False,
-    json: Json = False,
-    target: Target = None,
-    env: Env = None,
-    var: Variables = None,
-    maps: Maps = None,
-    backend: BackendOption = None,
-    mode: ModeOption = None,
-    warehouse: Warehouse = None,
-) -> None:
+    as_json: Json = False,
+) -> int:
     """Write each group as Lakeflow SQL."""
-    if out is None and (force or json):
-        raise typer.BadParameter("It needs --out.", param_hint="--force" if force else "--json")
-    raise typer.Exit(_sql(path, overrides_of(target, env, var, maps, backend, mode, warehouse), out, force, json))
-
-
-def _sql(path: Path, overrides: "Overrides", out: Path | None, force: bool, as_json: bool) -> int:
-    from sdp_dagster.cli import output
     from sdp_dagster.export.folder import ExportError, Folder
     from sdp_dagster.export.sql.files import SqlExport, export_sql
-    from sdp_dagster.project.diagnostics import ProjectError
     from sdp_dagster.project.registry import read_project
 
+    if out is None and (force or as_json):
+        raise typer.BadParameter("It needs --out.", param_hint="--force" if force else "--json")
     registry, written, failure = read_project(path, overrides), SqlExport(), None
     diagnostics = [d for d in registry.diagnostics if d.severity != "info"]
     try:
@@ -90,27 +50,32 @@ def _sql(path: Path, overrides: "Overrides", out: Path | None, force: bool, as_j
                 raise ExportError(f"{out / own} is one of the project's own files.", "Pass another --out.")
             built.notes += Folder(out, "sql").write(built.files, force)
             count = output.counted(len(built.files), "file")
-            output.console(stderr=as_json).print(f"Wrote {count} to {out}.", soft_wrap=True)
+            output.console(stderr=as_json).print(f"Wrote {count} to {out}.")
         written = built
     except ProjectError as error:
         diagnostics, failure = list(error.diagnostics), "Nothing was written, because the project has errors."
     except ExportError as error:
         failure = str(error)
     for table, what in written.left_out:
-        output.console(stderr=True).print(f"Left out of {table}: {what}.", style="yellow", soft_wrap=True)
+        output.console(stderr=True).print(f"Left out of {table}: {what}.", style="yellow")
     left_out = [{"table": table, "what": what} for table, what in written.left_out]
     result: dict[str, object] = {"files": sorted(written.files), "left_out": left_out}
     return output.finish(result, written.notes, failure, diagnostics, as_json)
 
 
-def _bundle(path: Path, overrides: "Overrides", out: Path, force: bool, as_json: bool) -> int:
-    from sdp_dagster.cli import output
+@export.command()
+@with_project_flags
+def bundle(
+    overrides: "Overrides", out: Out, path: ProjectPath = Path(), force: Force = False, as_json: Json = False
+) -> int:
+    """Write a Databricks bundle, with the pipelines and jobs of every Databricks target."""
     from sdp_dagster.export.bundle.earlier import read_earlier
     from sdp_dagster.export.bundle.files import Bundle, build_bundle
     from sdp_dagster.export.bundle.targets import read_targets
     from sdp_dagster.export.folder import ExportError, Folder
-    from sdp_dagster.project.diagnostics import Diagnostic, ProjectError
 
+    if overrides.backend and not CAPABILITIES[overrides.backend].deploys_pipelines:
+        raise typer.BadParameter("A bundle is for Databricks.", param_hint="--backend")
     folder, written, failure = Folder(out, "bundle"), Bundle(), None
     diagnostics: list[Diagnostic] = []
     try:
@@ -123,7 +88,7 @@ def _bundle(path: Path, overrides: "Overrides", out: Path, force: bool, as_json:
         built.notes += folder.write(built.files, force)
         written = built
         count, targets = output.counted(len(built.files), "file"), ", ".join(built.targets)
-        output.console(stderr=as_json).print(f"Wrote {count} to {out}. Targets: {targets}.", soft_wrap=True)
+        output.console(stderr=as_json).print(f"Wrote {count} to {out}. Targets: {targets}.")
     except ProjectError as error:
         # An error takes the place of the warning about the same thing.
         raised = {(d.code, d.at) for d in error.diagnostics}

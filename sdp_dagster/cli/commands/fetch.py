@@ -1,12 +1,21 @@
+"""`sdp-dagster fetch`."""
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sdp_dagster.cli import output
+from sdp_dagster.cli.options import Json, ProjectPath, with_project_flags
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.project import Overrides
-from sdp_dagster.project.registry import read_project
+
+if TYPE_CHECKING:
+    from sdp_dagster.project.project import Overrides
 
 
-def run(path: Path, overrides: Overrides, as_json: bool) -> int:
+@with_project_flags
+def fetch(overrides: "Overrides", path: ProjectPath = Path(), as_json: Json = False) -> int:
+    """Copy side files under /Volumes and /Workspace to this machine."""
+    from sdp_dagster.project.registry import read_project
+
     registry = read_project(path, overrides)
     errors, out = output.console(stderr=True), output.console(stderr=as_json)
     files: list[dict[str, str | None]] = []
@@ -17,12 +26,12 @@ def run(path: Path, overrides: Overrides, as_json: bool) -> int:
 
             for remote, copy, error in fetch(registry.project):
                 files.append({"path": remote, "copy": None if error else str(copy), "error": error})
-                (errors if error else out).print(error or f"Fetched {remote}", soft_wrap=True)
+                (errors if error else out).print(error or f"Fetched {remote}")
             registry = read_project(path, overrides)
         elif registry.valid:
             out.print("Every side file is on this machine.")
     except EngineError as error:
-        errors.print(failure := str(error), soft_wrap=True)
+        errors.print(failure := str(error))
     problems = [diagnostic for diagnostic in registry.diagnostics if diagnostic.severity == "error"]
     if not failure and not any(file["error"] for file in files):
         output.print_diagnostics(errors, problems)

@@ -1,3 +1,5 @@
+"""`sdp-dagster init`."""
+
 import shlex
 import sys
 from pathlib import Path
@@ -5,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sdp_dagster.cli import output
 from sdp_dagster.cli.options import Json
 
 
@@ -13,8 +16,8 @@ def init(
     quickstart: Annotated[bool, typer.Option("--quickstart", help="Ask nothing, and take the defaults.")] = False,
     catalog: Annotated[str | None, typer.Option(help="The tables' catalog. Default: main.", metavar="NAME")] = None,
     schema: Annotated[str | None, typer.Option(help="Their schema. Default: DIR's name.", metavar="NAME")] = None,
-    json: Json = False,
-) -> None:
+    as_json: Json = False,
+) -> int:
     """Write a new project that runs at once."""
     from sdp_dagster.authoring.init.project import (
         DEFAULT_CATALOG,
@@ -23,7 +26,6 @@ def init(
         create_project,
         default_schema,
     )
-    from sdp_dagster.cli import output
     from sdp_dagster.project.documents.file_systems import FileSystem
 
     catalog = None if catalog is None else _checked(catalog, "--catalog")
@@ -38,24 +40,25 @@ def init(
         schema = schema or _answer("Schema of the tables", default_schema(folder), asks)
         created = create_project(folder, catalog, schema, FileSystem())
     except InitError as error:
-        if json:
+        if as_json:
             output.print_json({"success": False, "files": [], "notes": [], "error": str(error)})
-        output.console(stderr=True).print(f"Nothing was written. {error}", soft_wrap=True)
-        raise typer.Exit(1) from None
-    if json:
+        output.console(stderr=True).print(f"Nothing was written. {error}")
+        return 1
+    if as_json:
         output.print_json({"success": True, "files": created.files, "notes": created.notes, "error": None})
-        return
+        return 0
     out = output.console()
-    out.print(f"Wrote {output.counted(len(created.files), 'file')} to {folder}.", soft_wrap=True)
+    out.print(f"Wrote {output.counted(len(created.files), 'file')} to {folder}.")
     for note in created.notes:
-        out.print(note, style="yellow", soft_wrap=True)
+        out.print(note, style="yellow")
     steps = [
         *([] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]),
         "sdp-dagster materialize",
         f'sdp-dagster query "SELECT * FROM {catalog}.{schema}.silver_orders"',
         "sdp-dagster dev",
     ]
-    out.print("\nNext:", *(f"  {step}" for step in steps), sep="\n", soft_wrap=True)
+    out.print("\nNext:", *(f"  {step}" for step in steps), sep="\n")
+    return 0
 
 
 def _checked(text: str, flag: str) -> str:

@@ -1,35 +1,49 @@
+"""`sdp-dagster materialize`."""
+
 import signal
-from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from sdp_dagster.cli import output
-from sdp_dagster.cli.junit import write_report
+from sdp_dagster.cli.options import Json, ProjectPath, with_project_flags
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.project import Overrides
-from sdp_dagster.project.registry import Registry, read_project
 from sdp_dagster.result import TableResult
 
+if TYPE_CHECKING:
+    from sdp_dagster.project.project import Overrides
+    from sdp_dagster.project.registry import Registry
 
-@dataclass(frozen=True)
-class Request:
-    select: str | None
-    layer: str | None
-    changed: bool
-    full_refresh: bool
-    dry_run: bool
+Layer = Literal["bronze", "silver", "gold"]
 
 
-def run(path: Path, overrides: Overrides, request: Request, junit: Path | None, as_json: bool) -> int:
+@with_project_flags
+def materialize(
+    overrides: "Overrides",
+    path: ProjectPath = Path(),
+    select: Annotated[str | None, typer.Option(help="Table names, or Dagster's selection syntax.", metavar="S")] = None,
+    layer: Annotated[Layer | None, typer.Option(help="Only this layer, with its quarantine tables.")] = None,
+    changed: Annotated[bool, typer.Option("--changed", help="Only edited tables, and their dependants.")] = False,
+    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Empty the tables and read all again.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Resolve the tables and write no row.")] = False,
+    junit: Annotated[Path | None, typer.Option(help="Write a JUnit report there.", metavar="FILE")] = None,
+    as_json: Json = False,
+) -> int:
+    """Bring tables up to date in a Dagster run."""
+    from sdp_dagster.cli.junit import write_report
+    from sdp_dagster.project.registry import read_project
+
     registry, errors = read_project(path, overrides), output.console(stderr=True)
     output.print_diagnostics(errors, registry.diagnostics)
-    success, results = _launch(registry, request, as_json) if registry.valid else (False, [])
+    success, results = (
+        _run(registry, select, layer, changed, full_refresh, dry_run, as_json) if registry.valid else (False, [])
+    )
     try:
         if junit:
             write_report(junit, registry, results)
     except OSError as error:
-        errors.print(f"Cannot write the report {junit}: {error.strerror}.", soft_wrap=True)
+        errors.print(f"Cannot write the report {junit}: {error.strerror}.")
         success = False
     if as_json:
         tables = [_as_json(registry, result) for result in results]
@@ -38,37 +52,46 @@ def run(path: Path, overrides: Overrides, request: Request, junit: Path | None, 
     return 0 if success else 1
 
 
-def _launch(registry: Registry, request: Request, as_json: bool) -> tuple[bool, list[TableResult]]:
-    # Imported late, so that an invalid project is reported at once.
+def _run(
+    registry: "Registry",
+    select: str | None,
+    layer: Layer | None,
+    changed: bool,
+    full_refresh: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> tuple[bool, list[TableResult]]:
+    # Dagster is slow to import, and an invalid project should be reported at once.
     from sdp_dagster.assets.launch import Launch, SelectionError
     from sdp_dagster.cli.progress import print_summary, progress
 
     out = output.console(stderr=as_json)
     try:
-        launch = Launch(registry, request.select, request.layer)
+        launch = Launch(registry, select, layer)
     except SelectionError as error:
-        raise typer.BadParameter(str(error), param_hint="--layer" if request.select is None else "--select") from None
+        raise typer.BadParameter(str(error), param_hint="--layer" if select is None else "--select") from None
     try:
-        if request.changed:
-            launch.keep_changed(request.full_refresh)
+        if changed:
+            launch.keep_changed(full_refresh)
     except EngineError as error:
-        output.console(stderr=True).print(str(error), soft_wrap=True)
+        output.console(stderr=True).print(str(error))
         return False, [TableResult(name, "failed", error=str(error)) for name in launch.names]
     if not launch.names:
-        out.print("No table needs a full refresh." if request.full_refresh else "No table has changed.")
+        out.print("No table needs a full refresh." if full_refresh else "No table has changed.")
         return True, []
-    if request.dry_run:
-        # A cancelled CI job must put the deployed code back too. In a run, Dagster sees to signals.
+    if dry_run:
+        # A dry run on Databricks must put the deployed code back, also when a CI job is cancelled.
+        # In a real run, Dagster handles these signals.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
-    with output.stdout_reserved(as_json), progress(out, len(launch.names), request.dry_run) as observer:
-        success, results = (launch.dry_run if request.dry_run else launch.run)(request.full_refresh, observer)
+    with output.stdout_reserved(as_json), progress(out, len(launch.names), dry_run) as observer:
+        success, results = (launch.dry_run if dry_run else launch.run)(full_refresh, observer)
     if not as_json:
-        print_summary(out, registry, results, request.dry_run)
+        print_summary(out, registry, results, dry_run)
     return success, results
 
 
-def _as_json(registry: Registry, result: TableResult) -> dict[str, object]:
+def _as_json(registry: "Registry", result: TableResult) -> dict[str, object]:
     table, checks = registry.tables[result.name], []
     for rule in table.checks:
         count = result.checks.get(rule.check)

@@ -1,8 +1,11 @@
-from importlib.util import find_spec
+"""`sdp-dagster mcp`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from sdp_dagster.cli.commands import add, validate
 
 _NO_EXTRA = (
     "The MCP server needs the extra `mcp`. Install sdp-dagster again, with [mcp] after its path:\n"
@@ -20,15 +23,10 @@ def mcp(
 ) -> None:
     """Serve an assistant over MCP, on standard input and output. It never deploys or runs."""
     try:
-        # Version 1 of the SDK lacks this module.
-        has_sdk = find_spec("mcp.server.mcpserver") is not None
+        from sdp_dagster.authoring.mcp.server import serve
     except ImportError:
-        has_sdk = False
-    if not has_sdk:
         typer.echo(_NO_EXTRA, err=True)
-        raise typer.Exit(1)
-    from sdp_dagster.authoring.mcp.server import serve
+        raise typer.Exit(1) from None
     from sdp_dagster.authoring.mcp.tools import Reports
-    from sdp_dagster.cli.commands import add, validate
 
-    serve(root, Reports(validate.report, add.as_json))
+    serve(root, Reports(validate.report, add.report))

@@ -1,29 +1,48 @@
+"""`sdp-dagster query`."""
+
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
+import typer
 
-from sdp_dagster.backends.spark.errors import describe
-from sdp_dagster.backends.spark.query import run_query
-from sdp_dagster.backends.spark.secrets import without_secrets
 from sdp_dagster.cli import output
+from sdp_dagster.cli.options import Json, Target, Variables, Warehouse, overrides_of, project_option
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import Diagnostics
-from sdp_dagster.project.documents.file_systems import FileSystem
-from sdp_dagster.project.project import Overrides, Project
-from sdp_dagster.project.settings.paths import anchored
-from sdp_dagster.project.settings.placement import warehouse_at
 from sdp_runtime.spec import Location
 
+if TYPE_CHECKING:
+    from sdp_dagster.project.project import Overrides
 
-def run(sql: str, project: Path | None, overrides: Overrides, as_json: bool) -> int:
+
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="A SELECT over tables by their full names.")],
+    project: Annotated[
+        Path | None, project_option("--project", "Use its warehouse and Spark settings.", "PATH")
+    ] = None,
+    target: Target = None,
+    var: Variables = None,
+    warehouse: Warehouse = None,
+    as_json: Json = False,
+) -> int:
+    """Read a warehouse's tables with SQL."""
+    from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PySparkException
+
+    from sdp_dagster.backends.spark.errors import describe
+    from sdp_dagster.backends.spark.query import run_query
+    from sdp_dagster.backends.spark.secrets import without_secrets
+
+    if project is None and (target or var):
+        raise typer.BadParameter("It needs --project.", param_hint="--target" if target else "--var")
+    overrides = overrides_of(target, var=var, warehouse=warehouse)
     try:
         with output.stdout_reserved(as_json):
             answer = run_query(sql, *_place(project, overrides))
     except (EngineError, PySparkException, Py4JJavaError) as error:
         cause = without_secrets(describe(error))
-        output.console(stderr=True).print(cause, soft_wrap=True)
+        output.console(stderr=True).print(cause)
         if as_json:
             output.print_json({"error": cause})
         return 1
@@ -41,8 +60,13 @@ def run(sql: str, project: Path | None, overrides: Overrides, as_json: bool) -> 
     return 0
 
 
-def _place(path: Path | None, overrides: Overrides) -> tuple[Path | str, dict[str, str]]:
+def _place(path: Path | None, overrides: "Overrides") -> tuple[Path | str, dict[str, str]]:
     """The warehouse, and Spark's settings."""
+    from sdp_dagster.project.documents.file_systems import FileSystem
+    from sdp_dagster.project.project import Project
+    from sdp_dagster.project.settings.paths import anchored
+    from sdp_dagster.project.settings.placement import warehouse_at
+
     diagnostics, conf = Diagnostics(), {}
     if path is None:
         place = anchored(overrides.warehouse or ".sdp/warehouse", Path.cwd())
@@ -56,7 +80,7 @@ def _place(path: Path | None, overrides: Overrides) -> tuple[Path | str, dict[st
 
 
 def _ascii(row: str) -> str:
-    """The same JSON under any locale."""
+    """Escapes other characters, so that the JSON prints the same under any locale."""
     return "".join(c if c.isascii() else json.dumps(c)[1:-1] for c in row)
 
 

@@ -1,17 +1,15 @@
-from enum import Enum
+"""`sdp-dagster schema`."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from sdp_dagster.cli import output
 from sdp_dagster.cli.options import Json
+from sdp_dagster.project.diagnostics import Diagnostic, ProjectError, shown_file
 
-
-class Kind(Enum):
-    onboarding = "onboarding"
-    rules = "rules"
-    transformations = "transformations"
-    settings = "settings"
+Kind = Literal["onboarding", "rules", "transformations", "settings"]
 
 
 def schema(
@@ -20,15 +18,13 @@ def schema(
         Path | None, typer.Option(help="Whose environments to complete. Default: this folder's.", metavar="PATH")
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Renew them in the project's .sdp-schemas.")] = False,
-    json: Json = False,
-) -> None:
+    as_json: Json = False,
+) -> int:
     """Print the JSON Schemas of a project's files, for editors."""
     from sdp_dagster.authoring.schema.files import KINDS, json_schema, read_vocabulary, renew, schema_files
     from sdp_dagster.authoring.schema.flows import Vocabulary
-    from sdp_dagster.cli import output
-    from sdp_dagster.project.diagnostics import Diagnostic, ProjectError, shown_file
 
-    kinds = [kind.value] if kind else KINDS
+    kinds = [kind] if kind else KINDS
     folder, vocabulary = Path(), Vocabulary()
     diagnostics: list[Diagnostic] = []
     written: list[str] = []
@@ -43,8 +39,8 @@ def schema(
             failure = "There is no schema, because the project's files cannot be read."
     if not failure and not write:
         schemas = {name: json_schema(name, vocabulary) for name in kinds}
-        output.print_json(schemas[kind.value] if kind else schemas)
-        return
+        output.print_json(schemas[kind] if kind else schemas)
+        return 0
     for name, text in {} if failure else schema_files(vocabulary, kinds).items():
         try:
             renew(folder / name, text)
@@ -52,20 +48,6 @@ def schema(
             failure = f"Cannot write {shown_file(folder / name)}: {error.strerror}. Correct that, and run it again."
             break
         written.append(name)
-    if json:
-        output.print_json(
-            {
-                "success": not failure,
-                "files": written,
-                "error": failure,
-                "diagnostics": output.diagnostics_json(diagnostics),
-            }
-        )
-    else:
-        for name in written:
-            output.console().print(f"Wrote {shown_file(folder / name)}", soft_wrap=True)
-    if failure:
-        errors = output.console(stderr=True)
-        output.print_diagnostics(errors, diagnostics)
-        errors.print(failure, soft_wrap=True)
-        raise typer.Exit(1)
+    for name in () if as_json else written:
+        output.console().print(f"Wrote {shown_file(folder / name)}")
+    return output.finish({"files": written}, [], failure, diagnostics, as_json)

@@ -1,13 +1,33 @@
+"""`sdp-dagster validate`."""
+
 from collections import Counter
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from sdp_dagster.cli import output
-from sdp_dagster.project.lineage.tables import source_name
-from sdp_dagster.project.project import Overrides
-from sdp_dagster.project.registry import Registry, read_project
+from sdp_dagster.cli.options import Json, ProjectPath, with_project_flags
+
+if TYPE_CHECKING:
+    from sdp_dagster.project.project import Overrides
+    from sdp_dagster.project.registry import Registry
 
 
-def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: bool) -> int:
+@with_project_flags
+def validate(
+    overrides: "Overrides",
+    path: ProjectPath = Path(),
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    github: Annotated[bool, typer.Option("--github", help="Print the diagnostics as GitHub annotations.")] = False,
+    as_json: Json = False,
+) -> int:
+    """Check a project offline, and list its tables."""
+    from sdp_dagster.project.lineage.tables import source_name
+    from sdp_dagster.project.registry import read_project
+
+    if as_json and github:
+        raise typer.BadParameter("It excludes --json.", param_hint="--github")
     registry = read_project(path, overrides)
     tables = registry.tables.values()
     found = Counter(diagnostic.severity for diagnostic in registry.diagnostics)
@@ -29,7 +49,7 @@ def run(path: Path, overrides: Overrides, strict: bool, github: bool, as_json: b
     return 1 if found["error"] or (strict and found["warning"]) else 0
 
 
-def report(registry: Registry) -> dict[str, object]:
+def report(registry: "Registry") -> dict[str, object]:
     """What --json prints, and the MCP server answers."""
     listed = [
         {
