@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @with_project_flags
 def fetch(overrides: "Overrides", path: ProjectPath = Path(), as_json: Json = False) -> int:
-    """Copy side files under /Volumes and /Workspace to this machine."""
+    """Copy side files under /Volumes and /Workspace to this machine, and get Java if Spark needs it."""
     from sdp_dagster.project.registry import read_project
 
     registry = read_project(path, overrides)
@@ -30,6 +30,10 @@ def fetch(overrides: "Overrides", path: ProjectPath = Path(), as_json: Json = Fa
             registry = read_project(path, overrides)
         elif registry.valid:
             out.print("Every side file is on this machine.")
+        if registry.valid and registry.project.capabilities.uses_warehouse:
+            from sdp_dagster.backends.spark.session.java import find_java
+
+            out.print(f"Spark will run on {find_java()}.")
     except EngineError as error:
         errors.print(failure := str(error))
     problems = [diagnostic for diagnostic in registry.diagnostics if diagnostic.severity == "error"]

@@ -113,28 +113,6 @@ S3_JARS = (
 )
 
 
-# Java looks for each class in one jar after another, and Spark has 276. These hold most that a run loads.
-_BUSIEST = (
-    "spark-catalyst_*",
-    "scala-library-*",
-    "spark-core_*",
-    "spark-sql_*",
-    "scala-reflect-*",
-    "spark-sql-api_*",
-    "spark-common-*",
-    "spark-unsafe_*",
-    "hadoop-client-api-*",
-    "parquet-*",
-    "janino-*",
-    "jackson-databind-*",
-    "log4j-core-*",
-)
-
-
-def busiest_jars() -> list[Path]:
-    return [jar for pattern in _BUSIEST for jar in sorted((Path(pyspark.__file__).parent / "jars").glob(pattern))]
-
-
 def connector_jars(name: str) -> Sequence[Jar]:
     return S3_JARS if name == "s3" else CONNECTORS[name]
 

@@ -2,9 +2,6 @@
 
 import logging
 import os
-import re
-import shutil
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -21,7 +18,8 @@ from pyspark.sql import SparkSession
 from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.secrets import hide, read_secret, secret_texts, without_secrets
 from sdp_dagster.backends.spark.session.cluster import CLUSTER, ONE_MACHINE, check_master, is_cluster, shipped
-from sdp_dagster.backends.spark.session.jars import busiest_jars, connector_jars, jar_paths
+from sdp_dagster.backends.spark.session.jars import connector_jars, jar_paths
+from sdp_dagster.backends.spark.session.java import find_java
 from sdp_dagster.backends.spark.warehouse.s3.settings import s3a_defaults
 from sdp_dagster.errors import EngineError
 from sdp_runtime.spec.secrets import REFERENCE, revealed, written_credentials
@@ -29,10 +27,6 @@ from sdp_runtime.spec.secrets import REFERENCE, revealed, written_credentials
 _APP_NAME = "sdp-dagster"
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 _JAVA_OPTIONS = "-Duser.language=en -Duser.country=US -Duser.timezone=UTC -Dfile.encoding=UTF-8"
-_INSTALL_JAVA = (
-    "Install Java 17 or later (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`), "
-    "and put it on PATH or set JAVA_HOME."
-)
 _starting = threading.Lock()
 
 
@@ -63,26 +57,13 @@ def spark_session(
     return spark
 
 
-def find_java() -> str:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=os.path.join(home, "bin") if home else None)
-    if java is None:
-        where = f"JAVA_HOME is {home}, which has no bin/java" if home else "there is no `java` on PATH"
-        raise EngineError(f"Spark needs Java, and {where}.", _INSTALL_JAVA)
-    banner = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
-    version = re.search(r'version "(?:1\.)?(\d+)', banner)
-    if version is None or int(version[1]) < 17:
-        found = f"is Java {version[1]}" if version else f"does not run: {banner.strip()[:200]}"
-        raise EngineError(f"Spark needs Java 17 or later, and {java} {found}.", _INSTALL_JAVA)
-    return java
-
-
 def _start(settings: Mapping[str, str], log_file: Path, connectors: Collection[str]) -> SparkSession:
     # Imported late: it loads Dagster's whole Spark config schema, which an idle run never needs.
     from dagster_pyspark import LazyPySparkResource
 
     check_master(settings.get("spark.master", ""))
-    config = spark_config(settings, jar_paths(find_java(), connectors), log_file.parent, "s3" in connectors)
+    java = find_java()
+    config = spark_config(settings, jar_paths(java, connectors), log_file.parent, "s3" in connectors)
     secret = {key for key, value in config.items() if REFERENCE.search(value) or written_credentials(key, value)}
     secret |= {key for key in config if key.endswith(".access.key")}
     hide(text for key in secret for text in written_credentials(key, config[key]))
@@ -91,7 +72,7 @@ def _start(settings: Mapping[str, str], log_file: Path, connectors: Collection[s
         # These print a JSON stack trace for each error that the run reports anyway.
         PySparkLogger.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        with _jvm_environment(log_file, is_cluster(settings)):
+        with _jvm_environment(java, log_file, is_cluster(settings)):
             # What the JVM is launched with shows on its command line. Credentials follow with the session.
             public = [(key, value) for key, value in config.items() if key not in secret]
             SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(public))
@@ -133,10 +114,7 @@ def spark_config(settings: Mapping[str, str], jars: Sequence[Path], folder: Path
     ]
     if is_cluster(settings):
         lists += [("spark.jars", shipped(jars, settings), ","), ("spark.executor.extraJavaOptions", _JAVA_OPTIONS, " ")]
-    config |= {key: separator.join(filter(None, (ours, settings.get(key)))) for key, ours, separator in lists}
-    # Last, so that the target's jars still come before Spark's.
-    config["spark.driver.extraClassPath"] += "".join(f"{os.pathsep}{jar}" for jar in busiest_jars())
-    return config
+    return config | {key: separator.join(filter(None, (ours, settings.get(key)))) for key, ours, separator in lists}
 
 
 def _java_pattern(text: str) -> str:
@@ -146,8 +124,9 @@ def _java_pattern(text: str) -> str:
 
 
 @contextmanager
-def _jvm_environment(log_file: Path, on_cluster: bool) -> Iterator[None]:
+def _jvm_environment(java: str, log_file: Path, on_cluster: bool) -> Iterator[None]:
     wanted = {
+        "JAVA_HOME": str(Path(java).parents[1]),
         # Java decodes file names by the locale, whatever its options say.
         "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
         "LOG4J_CONFIGURATION_FILE": Path(__file__).with_name("log4j2.properties").as_uri(),
