@@ -13,6 +13,8 @@ NOT_VALIDATED = "Not validated:"
 
 @dataclass(frozen=True, slots=True)
 class RuleCount:
+    """How many rows passed and failed one expectation."""
+
     passed: int
     failed: int
     # When the rows were counted, as ISO 8601 in UTC. A run with no new rows repeats older counts.
@@ -49,6 +51,8 @@ class UpdateFacts:
 
 @dataclass(frozen=True, slots=True)
 class TableResult:
+    """What a run did to one table, or to one sink."""
+
     name: str
     status: Status
     # Row counts of this run, such as `rows_read` and `rows_written`. An unknown one is absent.
@@ -61,7 +65,7 @@ class TableResult:
     update: UpdateFacts | None = None
     # The table is done, and its counts may still grow. Another result follows, with its checks.
     provisional: bool = False
-    # By their names. A sink that fails fails the run, and neither its table nor that table's dependants.
+    # A failed sink fails the run, but not its table or that table's dependants.
     sinks: tuple["TableResult", ...] = ()
 
     @property

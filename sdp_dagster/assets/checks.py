@@ -21,7 +21,7 @@ def check_spec(key: dg.AssetKey, rule: Expectation) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(
         rule.check,
         asset=key,
-        # Indented, it is a code block whatever it holds.
+        # Indenting makes the rule a Markdown code block, whatever characters it has.
         description=f"{_EFFECTS[rule.action]}\n\n    {' '.join(rule.condition.split())}",
         blocking=rule.action == "fail",
         metadata={"rule": rule.condition},

@@ -2,26 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dagster as dg
 
-from sdp_dagster.assets.pool import warehouse_pool
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.translator import table_key
 from sdp_dagster.backends.dataflowspec.tables import store_for, write_tables
 from sdp_dagster.dataflowspec.destination import Choices, destination
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
 from sdp_dagster.dataflowspec.writing.review import review
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.registry import Registry
-
-if TYPE_CHECKING:
-    from dagster_databricks import DatabricksClientResource
 
 
-def dataflowspec_assets(
-    registry: Registry, prefix: str, databricks: "DatabricksClientResource | None"
-) -> list[dg.AssetsDefinition]:
+def dataflowspec_assets(loaded: LoadedProject) -> list[dg.AssetsDefinition]:
+    registry = loaded.registry
     if not registry.project.settings.dataflowspec.asset:
         return []
     try:
@@ -39,17 +34,17 @@ def dataflowspec_assets(
         for table in place.tables
     ]
 
-    @dg.multi_asset(name=f"{prefix}onboard", specs=specs, can_subset=True, pool=warehouse_pool(registry.project))
+    @dg.multi_asset(name=f"{loaded.prefix}onboard", specs=specs, can_subset=True, pool=loaded.pool)
     def onboard(context: dg.AssetExecutionContext) -> Iterator[Any]:
         tables = tuple(table for table in place.tables if table_key(table.name) in context.selected_asset_keys)
         found = review(registry, [table.layer for table in tables])
-        # The last good files must not take the tables back to an earlier state.
+        # While the files are broken, the last good ones would overwrite the tables with old specs.
         if errors := [*registry.broken, *(d for d in found if d.severity == "error")]:
             raise dg.Failure("\n".join(map(str, errors)), allow_retries=False)
         for note in (*place.notes, *found):
             context.log.warning(str(note))
         try:
-            store = store_for(registry.project, place, databricks, registry)
+            store = store_for(registry.project, place, loaded.databricks, registry)
             for written in write_tables(registry, replace(place, tables=tables), store):
                 for note in written.notes:
                     context.log.warning(f"{written.name}: {note}")

@@ -16,11 +16,11 @@ from sdp_runtime.spec.hashing import digest
 
 
 def source_specs(tables: Collection[Table], prefix: str) -> dict[str, dg.AssetSpec]:
-    """By `source_name`."""
+    """The external asset of each source that is not a table, by `source_name`."""
     sources = {source_name(source): source for table in tables for source in table.sources if not source.table}
     keys = {name: _key(source, prefix) for name, source in sources.items()}
     uses = Counter("__".join(parts) for parts in keys.values())
-    # A table may be named like a source: topics.clicks.
+    # A table such as topics.clicks could have the same key as a source.
     uses.update(name.replace(".", "__") for table in tables for name in (table.name, *table.upstream))
     return {
         name: _source_spec(source, [*keys[name], *([digest(name)[:6]] if uses["__".join(keys[name])] > 1 else [])])

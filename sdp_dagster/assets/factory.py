@@ -10,13 +10,12 @@ from pydantic import Field
 from sdp_dagster.assets.checks import check_spec
 from sdp_dagster.assets.dataflowspec import dataflowspec_assets
 from sdp_dagster.assets.graph import AssetGraph
-from sdp_dagster.assets.pool import warehouse_pool
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.new_files import file_sensor
 from sdp_dagster.assets.sensors.onboarding import onboarding_sensor
 from sdp_dagster.assets.sensors.updates import update_sensor
 from sdp_dagster.assets.step import GroupStep
 from sdp_dagster.assets.translator import SdpTranslator
-from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.project.garbage_collection import collecting_rarely
 from sdp_dagster.project.names import group_name
@@ -56,6 +55,7 @@ def build_definitions(
     """
     registry = project if isinstance(project, Registry) else load_registry(project)
     graph = AssetGraph(registry, translator or SdpTranslator(), prefix)
+    loaded = LoadedProject(registry, graph, prefix, databricks)
     settings = registry.project.settings
 
     jobs, schedules = [], []
@@ -82,14 +82,10 @@ def build_definitions(
         add_job(f"layer_{layer}", f"Every {layer} table.", runnable or tables, getattr(settings.layers, layer))
     sensors = (onboarding_sensor, file_sensor, *([update_sensor] if registry.lakeflow else []))
     return dg.Definitions(
-        assets=[
-            *group_assets(registry, graph, Progress(), prefix, databricks),
-            *dataflowspec_assets(registry, prefix, databricks),
-            *graph.externals,
-        ],
+        assets=[*group_assets(loaded, Progress()), *dataflowspec_assets(loaded), *graph.externals],
         jobs=jobs,
         schedules=schedules,
-        sensors=[sensor(registry, graph, databricks, prefix) for sensor in sensors],
+        sensors=[sensor(loaded) for sensor in sensors],
         resources=RESOURCES,
         executor=executor,
     )
@@ -99,25 +95,21 @@ def step_name(group: str) -> str:
     return f"refresh_{group_name(group)}"
 
 
-def group_assets(
-    registry: Registry,
-    graph: AssetGraph,
-    observer: Progress,
-    prefix: str = "",
-    databricks: "DatabricksClientResource | None" = None,
-) -> list[dg.AssetsDefinition]:
+def group_assets(loaded: LoadedProject, observer: Progress) -> list[dg.AssetsDefinition]:
+    """One step for each group, with all its tables and checks."""
+    graph = loaded.graph
+
     def define(pipeline: Pipeline) -> dg.AssetsDefinition:
         @dg.multi_asset(
-            name=prefix + step_name(pipeline.group),
+            name=loaded.prefix + step_name(pipeline.group),
             specs=[graph.specs[table.name] for table in pipeline.tables],
             check_specs=[check_spec(graph.keys[t.name], rule) for t in pipeline.tables for rule in t.checks],
             can_subset=True,
-            pool=warehouse_pool(registry.project),
+            pool=loaded.pool,
         )
         def refresh(context: dg.AssetExecutionContext, sdp: RunSettings) -> Iterator[Any]:
-            step = GroupStep(context, registry, graph, backend_for(registry, databricks), observer)
-            yield from step.run(pipeline, sdp.full_refresh)
+            yield from GroupStep(context, loaded, observer).run(pipeline, sdp.full_refresh)
 
         return refresh
 
-    return [define(pipeline) for pipeline in registry.pipelines]
+    return [define(pipeline) for pipeline in loaded.registry.pipelines]

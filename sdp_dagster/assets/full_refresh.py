@@ -1,4 +1,4 @@
-"""When a full refresh is refused."""
+"""Refuses a full refresh that would leave tables out of step, or reset a protected one."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -14,6 +14,8 @@ from sdp_runtime.spec import Source, Table
 
 
 class AssetGraph:
+    """The asset key and spec of each table, by its name, and the external assets around them."""
+
     def __init__(self, registry: Registry, translator: SdpTranslator, prefix: str) -> None:
         self._registry = registry
         bare = {name: translator.get_asset_spec(table) for name, table in registry.tables.items()}
@@ -32,9 +34,9 @@ class AssetGraph:
 
     @property
     def externals(self) -> list[dg.AssetsDefinition]:
-        """Outside tables are left to Dagster, so that another definition of them can take their place.
+        """The sources and sinks. Outside tables get no spec, so that users can define them.
 
-        One definition per group: Dagster would put bare specs into one, and copy all of it into every group's job.
+        There is one definition per group. Given bare specs, Dagster would copy all of them into every group's job.
         """
         by_group, left = defaultdict(list), dict(self._sources)
         for table in self._registry.tables.values():
@@ -45,6 +47,7 @@ class AssetGraph:
         return [dg.AssetsDefinition(specs=specs) for specs in by_group.values()]
 
     def _complete(self, table: Table, spec: dg.AssetSpec) -> dg.AssetSpec:
+        """Adds dependencies, columns and the group's settings to what the translator gave."""
         group = self._registry.project.settings.groups.get(table.group)
         given = {dep.asset_key for dep in spec.deps}
         # A quarantine table runs with its owner, so it waits for all that the owner reads.

@@ -9,8 +9,8 @@ import dagster as dg
 from sdp_dagster.assets.factory import RESOURCES, RunSettings, group_assets, step_name
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.translator import SdpTranslator
-from sdp_dagster.backends import backend_for
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.changes.plan import Dependants, ProjectVersion, plan
 from sdp_dagster.errors import EngineError
@@ -23,14 +23,17 @@ _NOT_REACHED = "Its group did not run, because a group before it failed or was i
 
 
 class SelectionError(Exception):
-    pass
+    """The selection is malformed, or names no table."""
 
 
 class Launch(Progress):
+    """Runs the selected tables of a project, and collects a result for each."""
+
     def __init__(self, registry: Registry, select: str | None, layer: str | None) -> None:
         self._registry = registry
         self._graph = AssetGraph(registry, SdpTranslator(), "")
-        self._assets: list[Any] = [*group_assets(registry, self._graph, self), *self._graph.externals]
+        self._loaded = LoadedProject(registry, self._graph)
+        self._assets: list[Any] = [*group_assets(self._loaded, self), *self._graph.externals]
         self._observer = Progress()
         self._results: dict[str, TableResult] = {}
         tables = registry.tables
@@ -42,8 +45,8 @@ class Launch(Progress):
         self.names = [table.name for table in tables.values() if table.owner in owners]
 
     def keep_changed(self, full_refresh: bool) -> None:
-        """Narrows the selection to what has not run as it is written. A full refresh takes only what needs one."""
-        changes = plan(backend_for(self._registry).applied(ran=not full_refresh), ProjectVersion.of(self._registry))
+        """Keeps only the tables edited since their last run, or those that need a full refresh, with dependants."""
+        changes = plan(self._loaded.backend().applied(ran=not full_refresh), ProjectVersion.of(self._registry))
         changed = [change.name for change in changes if not full_refresh or change.change == "full_refresh"]
         affected = set(Dependants(self._registry.tables).of(changed, full_refresh)) - self._registry.observed
         self.names = [name for name in self.names if name in affected]
@@ -60,9 +63,9 @@ class Launch(Progress):
         self._results[result.name] = result
 
     def dry_run(self, full_refresh: bool, observer: Progress) -> tuple[bool, list[TableResult]]:
-        """Outside Dagster, since there is nothing to record."""
+        """Like `run`, but writes no row. It starts no Dagster run, since there is nothing to record."""
         self._observer = observer
-        backend = backend_for(self._registry)
+        backend = self._loaded.backend()
         try:
             if full_refresh:
                 check_full_refresh(self._registry, self._graph, backend, self.names)

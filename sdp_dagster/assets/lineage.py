@@ -30,5 +30,5 @@ def table_columns(types: Iterable[tuple[str, str]], comments: Mapping[str, str])
 
 @lru_cache(maxsize=4096)
 def _column(name: str, kind: str, comment: str | None) -> dg.TableColumn:
-    """A source, its tables and their quarantine tables have much the same columns."""
+    """Cached, because a source, its tables and their quarantine tables share most columns."""
     return dg.TableColumn(name, kind, comment)

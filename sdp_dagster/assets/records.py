@@ -1,4 +1,4 @@
-"""What Dagster's instance is told about a table, and what it remembers for a backend that does not."""
+"""The metadata that a run records in Dagster's instance, and ways to read it back."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -45,6 +45,8 @@ def sink_events(graph: AssetGraph, result: TableResult) -> Iterator[dg.AssetMate
 
 
 class Records:
+    """Looks up what earlier runs told the instance: data versions, check counts and Lakeflow updates."""
+
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
 
@@ -65,7 +67,7 @@ class Records:
         return event.asset_materialization if event else None
 
     def last_counts(self, key: dg.AssetKey, table: Table, has_run: bool) -> dict[str, RuleCount]:
-        """`has_run` says that the table has just got past any fail rule that was broken."""
+        """The last counts of unchanged rules. If the table `has_run`, an old failure of a fail rule no longer holds."""
         rules = {dg.AssetCheckKey(key, rule.check): rule for rule in table.checks}
         summaries = self._instance.event_log_storage.get_asset_check_summary_records(list(rules))
         counts = {}
@@ -80,7 +82,7 @@ class Records:
         return counts
 
     def claim(self, update_id: str, run_id: str | None) -> None:
-        """Keeps the sensor from recording an update too. None says that the run has finished doing so."""
+        """Notes which run reports an update, so that the sensor leaves it alone. None means that it is reported."""
         self._instance.daemon_cursor_storage.set_cursor_values({_claim_key(update_id): run_id or _RECORDED})
 
     def claim_on(self, update_id: str) -> "Claim":

@@ -27,11 +27,15 @@ def load(context: dg.ComponentLoadContext) -> {name}:
 
 
 class SdpScaffoldParams(BaseModel):
+    """The flags of that command."""
+
     project: str | None = Field(None, description="An existing project. Default: a new one beside defs.yaml.")
     target: str | None = Field(None, description="A target of its sdp.yml.")
 
 
 class SdpScaffolder(dg.Scaffolder[SdpScaffoldParams]):
+    """Writes the component's file, and a new project unless one is named."""
+
     @classmethod
     def get_scaffold_params(cls) -> type[SdpScaffoldParams]:
         return SdpScaffoldParams
@@ -53,7 +57,7 @@ class SdpScaffolder(dg.Scaffolder[SdpScaffoldParams]):
             "prefix": f"{dagster_name(folder.name)}_",
         }
         if request.scaffold_format == "python":
-            # Dagster's own text for this has no body.
+            # Dagster's own Python scaffold leaves the function empty.
             module, _, name = request.type_name.rpartition(".")
             arguments = ", ".join(f"{key}={value!r}" for key, value in attributes.items())
             with (folder / "component.py").open("x", encoding="utf-8") as file:

@@ -10,11 +10,10 @@ import dagster as dg
 from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.full_refresh import check_full_refresh
-from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.run_tags import check_request
-from sdp_dagster.backends.base import Backend, Progress
+from sdp_dagster.backends.base import Progress
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Pipeline, Table
 
@@ -22,18 +21,13 @@ Event = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetMaterializatio
 
 
 class GroupStep(Progress):
-    def __init__(
-        self,
-        context: dg.AssetExecutionContext,
-        registry: Registry,
-        graph: AssetGraph,
-        backend: Backend,
-        observer: Progress,
-    ) -> None:
+    """Runs the selected tables of one group, and reports them to Dagster and to `observer`."""
+
+    def __init__(self, context: dg.AssetExecutionContext, loaded: LoadedProject, observer: Progress) -> None:
         self._context = context
-        self._registry = registry
-        self._graph = graph
-        self._backend = backend
+        self._registry = loaded.registry
+        self._graph = graph = loaded.graph
+        self._backend = loaded.backend()
         self._observer = observer
         self._records = records.Records(context.instance)
         self._reported: dict[str, TableResult] = {}
@@ -124,7 +118,7 @@ class GroupStep(Progress):
         return self._records.last_counts(self._graph.keys[table.name], table, has_run)
 
     def _log_diagnostics(self) -> None:
-        """Once per run, in its first group, since the UI has no other place for them."""
+        """Logs the project's warnings once per run, in its first group. The UI has no other place for them."""
         first = next((t for t in self._registry.tables.values() if t.name in self._in_run), None)
         for diagnostic in self._registry.diagnostics if first and first.name in self._selected else ():
             log = self._context.log.info if diagnostic.severity == "info" else self._context.log.warning
@@ -139,7 +133,7 @@ class GroupStep(Progress):
             yield dg.AssetMaterialization(key, metadata=metadata, tags={records.DATA_VERSION: version})
 
     def _check_results(self, table: Table, counts: Mapping[str, RuleCount]) -> Iterator[Event]:
-        """Each selected check once. One whose count is unknown gets no result."""
+        """Reports each selected check once. A check whose count is unknown gets no result."""
         for rule in table.checks:
             key = self._check_key(table, rule.check)
             if key in self._checks:

@@ -16,7 +16,7 @@ def table_key(name: str) -> dg.AssetKey:
 
 
 class SdpTranslator:
-    """Override `get_asset_spec` to adjust assets."""
+    """Turns a table into an asset spec. Override `get_asset_spec` to adjust assets."""
 
     def get_asset_spec(self, table: Table) -> dg.AssetSpec:
         """The table's asset. Its dependencies are added afterwards, so they follow a changed key."""
@@ -55,7 +55,7 @@ def _code_reference(table: Table) -> dg.CodeReferencesMetadataValue:
 
 def _queries(table: Table) -> dg.MarkdownMetadataValue | None:
     texts = [shown_query(flow) for flow in table.flows if flow.query]
-    # An indented block, which no text can end.
+    # Indenting makes a Markdown code block, whatever characters the query has.
     return dg.MetadataValue.md(indent(";\n\n".join(texts), "    ", lambda _: True)) if texts else None
 
 

@@ -9,7 +9,7 @@ from sdp_runtime.spec import Flow, Pipeline, Table
 
 
 class Progress:
-    """Follows a run. `started` may be called from worker threads."""
+    """Is told how a run is going. `started` may be called from worker threads."""
 
     def started(self, name: str) -> None:
         pass
@@ -25,7 +25,9 @@ class Progress:
 
 
 class Backend(Protocol):
-    # Whether it remembers data versions and counts through any number of idle runs.
+    """A place that computes tables. What each one can do is declared in `project/settings/backends.py`."""
+
+    # Whether it stores each table's last check counts. If not, they are read from Dagster's instance.
     keeps_records: bool
 
     def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
@@ -40,10 +42,10 @@ class Backend(Protocol):
         """Resolves the tables and writes no row. One that would run is `unchanged`."""
 
     def applied(self, ran: bool = False) -> ProjectVersion:
-        """Each stored table's spec. `ran` asks for the one that it last ran with, where a deployment may be later."""
+        """The spec that each table has on this backend. With `ran`, a spec that was only deployed does not count."""
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
-        """A new mark if the flow has files that the last mark does not cover."""
+        """A new mark if files have arrived since `mark` was returned, and otherwise None."""
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         """The last counts, without running anything."""

@@ -1,4 +1,4 @@
-"""A sensor's state, kept in the instance. Dagster stores a cursor with every tick, and ours grow with the project."""
+"""A sensor's state. It grows with the project, so it is not put in the cursor, which Dagster stores on every tick."""
 
 import json
 import uuid
@@ -8,7 +8,10 @@ import dagster as dg
 
 
 class StoredCursor:
-    """The cursor names one of two slots. A change goes to the other, so a tick that is lost changes nothing."""
+    """Keeps the state in one of two slots in the instance, and the cursor says which.
+
+    A change is written to the other slot, so a tick that Dagster loses changes nothing.
+    """
 
     def __init__(self, context: dg.SensorEvaluationContext) -> None:
         self._storage = context.instance.daemon_cursor_storage

@@ -1,48 +1,39 @@
 """The sensor that runs the tables with new files, and their dependants."""
 
-import time
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.cursor import StoredCursor
-from sdp_dagster.backends import backend_for
+from sdp_dagster.assets.sensors.turns import Turns
 from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.changes.render import some
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.hashing import digest
 
-if TYPE_CHECKING:
-    from dagster_databricks import DatabricksClientResource
-
-# Dagster ends a tick after 60 seconds.
-_TICK_SECONDS = 35
 _UNFINISHED = [getattr(dg.DagsterRunStatus, name) for name in ("NOT_STARTED", "QUEUED", "STARTING", "STARTED")]
 
 
-def file_sensor(
-    registry: Registry, graph: AssetGraph, databricks: "DatabricksClientResource | None", prefix: str
-) -> dg.SensorDefinition:
-    name = f"{prefix}new_files"
+def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
+    registry, graph = loaded.registry, loaded.graph
 
     @dg.sensor(
-        name=name,
+        name=f"{loaded.prefix}new_files",
         description="Runs the tables whose source folders have new files, and their dependants.",
         asset_selection=dg.AssetSelection.assets(*graph.keys.values()),
         minimum_interval_seconds=registry.project.settings.sensors.files_seconds,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        memory = StoredCursor(context)
-        state = memory.load()
+        cursor = StoredCursor(context)
+        state = cursor.load()
         if state.get("run_key") and context.instance.get_runs(
             dg.RunsFilter(statuses=_UNFINISHED, tags={"dagster/run_key": state["run_key"]})
         ):
             return dg.SensorResult(skip_reason="Waiting for the last run.")
-        backend, marks, turn = backend_for(registry, databricks), state.get("marks", {}), state.get("turn", 0)
+        # A mark stands for the files of one flow that a run has been requested for.
+        backend, marks = loaded.backend(), state.get("marks", {})
         tables = [t for t in registry.tables.values() if not t.quarantine_of and t.name not in registry.observed]
         flows = [
             (table, replace(flow, source=source))
@@ -51,11 +42,8 @@ def file_sensor(
             for source in (flow.sources if flow.kind == "materialized" else [flow.source])
             if format_of(source).lists_files
         ]
-        arrived, problems, deadline = set(), [], time.monotonic() + _TICK_SECONDS
-        for _ in flows:
-            if time.monotonic() > deadline:
-                break
-            (table, flow), turn = flows[turn % len(flows)], (turn + 1) % len(flows)
+        arrived, problems, turns = set(), [], Turns(flows, state.get("turn", 0))
+        for table, flow in turns:
             key = digest([table.name, flow.name, flow.source.path and flow.source.path.written])
             try:
                 if mark := backend.new_files(table, flow, marks.get(key)):
@@ -65,13 +53,13 @@ def file_sensor(
                 problems.append(f"{table.name}: {error}")
         for problem in problems[:20]:
             context.log.warning(problem)
-        state |= {"marks": marks, "turn": turn}
+        state |= {"marks": marks, "turn": turns.turn}
         if not arrived:
-            return dg.SensorResult(skip_reason=" ".join(["No new files.", *problems[:5]]), cursor=memory.save(state))
-        state["run_key"] = f"{memory.id}-{digest([marks, state.get('run_key')])}"
+            return dg.SensorResult(skip_reason=" ".join(["No new files.", *problems[:5]]), cursor=cursor.save(state))
+        state["run_key"] = f"{cursor.id}-{digest([marks, state.get('run_key')])}"
         names = [name for name in Dependants(registry.tables).of(arrived) if name not in registry.observed]
         context.log.info(f"New files for {some(sorted(arrived))}.")
         request = dg.RunRequest(run_key=state["run_key"], asset_selection=[graph.keys[name] for name in names])
-        return dg.SensorResult([request], cursor=memory.save(state))
+        return dg.SensorResult([request], cursor=cursor.save(state))
 
     return sensor

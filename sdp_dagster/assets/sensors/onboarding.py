@@ -1,59 +1,56 @@
-"""The sensor that takes an edit to the files to the right tables."""
+"""The sensor that reloads edited onboarding files, and runs the tables that the edit affects."""
 
 import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors import run_tags
 from sdp_dagster.assets.sensors.cursor import StoredCursor
-from sdp_dagster.backends import backend_for
 from sdp_dagster.changes import ledger
 from sdp_dagster.changes.render import some
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project import last_good
 from sdp_dagster.project.diagnostics import Diagnostic
-from sdp_dagster.project.registry import Registry, read_project
+from sdp_dagster.project.registry import read_project
 from sdp_runtime.spec.hashing import digest
 
-if TYPE_CHECKING:
-    from dagster_databricks import DatabricksClientResource
-
-# For a run that keeps failing before it starts, or whose worker has other files.
+# The sensor gives up on a run that keeps failing before it starts, or that keeps finding other files.
 _MAX_ATTEMPTS = 3
 _RELOAD_AGAIN_SECONDS = 300
 
 
 @dataclass
 class _State:
-    """Stored by Dagster, so a new field needs a default."""
+    """What the sensor remembers between ticks. Users have stored it, so a new field needs a default."""
 
-    # Table to the version that needs no more action.
+    # For each table, the latest version that the sensor has dealt with.
     handled: dict[str, str]
-    # With `serial` it makes run keys, which then neither repeat nor change if a tick is lost.
+    # These two make the run key. It never repeats, and it stays the same if a tick is lost.
     epoch: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
     serial: int = 0
-    # The versions that the run of this serial was requested for, where they differ from `handled`.
+    # The edited versions that the current run was requested for.
     requested: dict[str, str] | None = None
-    # How often in a row the same has been requested.
+    # A digest of those versions, and how often in a row they have been requested.
     attempted: str = ""
     attempts: int = 0
-    # The files at the tick before, and those for which a reload was last asked, and when.
+    # A digest of the files at the tick before.
     seen: str = ""
+    # The files for which a reload was last asked, and when.
     reloaded: str = ""
     reloaded_at: float = 0
+    # The held tables that were last reported, so that each edit is reported once.
     reported: str = ""
 
 
-def onboarding_sensor(
-    registry: Registry, graph: AssetGraph, databricks: "DatabricksClientResource | None", prefix: str
-) -> dg.SensorDefinition:
+def onboarding_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
+    registry, graph = loaded.registry, loaded.graph
+
     @dg.sensor(
-        name=f"{prefix}onboarding_changes",
+        name=f"{loaded.prefix}onboarding_changes",
         description=_errors(registry.broken)
         or "Validates edited onboarding files, reloads them, and runs the added and changed tables.",
         asset_selection=dg.AssetSelection.assets(*graph.keys.values()),
@@ -62,30 +59,24 @@ def onboarding_sensor(
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         # The first tick takes the project as it is, and so starts nothing.
-        memory = StoredCursor(context)
-        state = _State(**stored) if (stored := memory.load()) else _State(dict(registry.versions))
+        cursor = StoredCursor(context)
+        state = _State(**stored) if (stored := cursor.load()) else _State(dict(registry.versions))
         try:
-            result = _Tick(context, registry, graph, databricks, state).result()
+            result = _Tick(context, loaded, state).result()
         except EngineError as error:
             raise dg.Failure(str(error)) from None
-        return result._replace(cursor=memory.save(asdict(state)))
+        return result._replace(cursor=cursor.save(asdict(state)))
 
     return sensor
 
 
 class _Tick:
-    def __init__(
-        self,
-        context: dg.SensorEvaluationContext,
-        registry: Registry,
-        graph: AssetGraph,
-        databricks: "DatabricksClientResource | None",
-        state: _State,
-    ) -> None:
+    """One evaluation of the sensor. It updates `state` in place."""
+
+    def __init__(self, context: dg.SensorEvaluationContext, loaded: LoadedProject, state: _State) -> None:
         self._context = context
-        self._registry = registry
-        self._graph = graph
-        self._databricks = databricks
+        self._loaded = loaded
+        self._registry = loaded.registry
         self._state = state
 
     def result(self) -> dg.SensorResult:
@@ -94,7 +85,7 @@ class _Tick:
         state, versions = self._state, self._registry.versions
         if versions == state.handled:
             return dg.SensorResult(skip_reason="No table has changed.")
-        backend = backend_for(self._registry, self._databricks)
+        backend = self._loaded.backend()
         decision = ledger.decide(self._registry, state.handled, backend.applied(), backend.applied(ran=True))
         edited = {n: v for n, v in versions.items() if state.handled.get(n) != v and n not in decision.waiting}
         state.handled = {name: version for name, version in state.handled.items() if name in versions}
@@ -106,7 +97,7 @@ class _Tick:
         state.requested, state.attempted = edited, digest(edited)
         request = dg.RunRequest(
             run_key=self._run_key,
-            asset_selection=[self._graph.keys[name] for name in decision.run],
+            asset_selection=[self._loaded.graph.keys[name] for name in decision.run],
             tags={run_tags.SPECS: run_tags.specs_digest(self._registry)},
         )
         self._context.log.info(f"Requesting {some(decision.run)}.")
@@ -117,7 +108,7 @@ class _Tick:
         return f"{self._state.epoch}-{self._state.serial}"
 
     def _await_files(self) -> str | None:
-        """Until the files have stood still for two ticks, are valid, and are the ones that are loaded."""
+        """The reason to wait, until the files are unchanged for two ticks, valid and loaded."""
         project, state = self._registry.project, self._state
         loaded = self._registry.broken_files or project.view
         disk = None if loaded.is_current() else read_project(project.path, project.overrides)
@@ -125,12 +116,12 @@ class _Tick:
         if before != state.seen:
             # A file that is half saved often parses.
             return "Waiting for the next tick to see the same files."
-        # Not as a failed tick, which would bury them between two stack traces every few seconds.
+        # Errors are a reason to skip. A failed tick would bury them in stack traces.
         errors = _errors(disk.diagnostics if disk else self._registry.broken)
         if disk is None:
             state.reloaded = ""
             return errors or None
-        # With its last good files the location survives a reload, which puts the errors on its pages.
+        # Reload broken files only if the last good ones will load. The UI then shows the errors.
         survives = not errors or (last_good.is_wanted(project) and last_good.recall(project))
         if survives and (state.reloaded != state.seen or time.time() > state.reloaded_at + _RELOAD_AGAIN_SECONDS):
             state.reloaded, state.reloaded_at = state.seen, time.time()
@@ -139,7 +130,7 @@ class _Tick:
         return errors or "The files have changed and are valid. They take effect when the code location is next loaded."
 
     def _await_run(self) -> str | None:
-        """One run at a time, so that edits which come meanwhile make one more."""
+        """The reason to wait while the last run goes on. All edits made meanwhile then share one run."""
         state = self._state
         if state.requested is None:
             return None
@@ -162,7 +153,7 @@ class _Tick:
         events = []
         for name, line in lines.items() if before != self._state.reported else ():
             self._context.log.warning(line)
-            events.append(dg.AssetObservation(self._graph.keys[name], line, {"action_needed": line}))
+            events.append(dg.AssetObservation(self._loaded.graph.keys[name], line, {"action_needed": line}))
         return events, "\n".join(list(lines.values())[:20])
 
 
@@ -172,7 +163,7 @@ def _errors(diagnostics: Iterable[Diagnostic]) -> str:
 
 
 def _reload(context: dg.SensorEvaluationContext) -> bool:
-    """Asks the location's own server, as the UI's button does. One that holds a fixed image declines."""
+    """Asks the code location's server to reload, as the UI's button does. False if there is none to ask."""
     create_client = getattr(context.code_location_origin, "create_client", None)
     if create_client is None:
         return False

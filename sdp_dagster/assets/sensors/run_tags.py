@@ -6,8 +6,9 @@ from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec.hashing import digest
 
+# A digest of the specs that the sensor saw.
 SPECS = "sdp/specs"
-# `matched` or `stale`.
+# The run's answer: `matched` or `stale`.
 CHECKED = "sdp/specs_check"
 
 
@@ -16,7 +17,7 @@ def specs_digest(registry: Registry) -> str:
 
 
 def check_request(context: dg.AssetExecutionContext, registry: Registry) -> None:
-    """Every run loads the files anew, and they may have changed since it was requested."""
+    """Stops a sensor's run if the files have changed since it was requested. Every run reads them again."""
     run = context.run
     # Someone who re-executes a run wants today's files.
     if SPECS not in run.tags or run.parent_run_id:

@@ -1,35 +1,29 @@
 """The sensor that records Lakeflow updates started outside Dagster."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.cursor import StoredCursor
+from sdp_dagster.assets.sensors.turns import Turns
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount, TableResult
 
-if TYPE_CHECKING:
-    from dagster_databricks import DatabricksClientResource
-
 Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
-# Dagster ends a tick after 60 seconds.
-_TICK_SECONDS = 35
 
 
-def update_sensor(
-    registry: Registry, graph: AssetGraph, databricks: "DatabricksClientResource | None", prefix: str
-) -> dg.SensorDefinition:
+def update_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
+    registry, graph = loaded.registry, loaded.graph
     observes = any(pipeline.observe_only for pipeline in registry.lakeflow)
 
     @dg.sensor(
-        name=f"{prefix}lakeflow_updates",
+        name=f"{loaded.prefix}lakeflow_updates",
         description="Records the tables and checks of updates that were started outside Dagster.",
         minimum_interval_seconds=60,
         default_status=dg.DefaultSensorStatus.RUNNING if observes else dg.DefaultSensorStatus.STOPPED,
@@ -40,25 +34,22 @@ def update_sensor(
         from sdp_dagster.backends.databricks.updates.history import History
         from sdp_dagster.backends.databricks.updates.outside import Position, outside_updates
 
-        memory = StoredCursor(context)
-        stored = memory.load()
+        cursor = StoredCursor(context)
+        stored = cursor.load()
         positions = {id: Position(**position) for id, position in stored.get("pipelines", {}).items()}
-        workspace = connect(registry.project, databricks)
+        workspace = connect(registry.project, loaded.databricks)
         directory, recorder = Directory(registry, workspace), _Recorder(registry, graph, context.instance)
         events: list[Event] = []
         problems = []
-        deadline, turn, pipelines = time.monotonic() + _TICK_SECONDS, stored.get("turn", 0), registry.lakeflow
-        for _ in pipelines:
-            if time.monotonic() > deadline:
-                break
-            wanted, turn = pipelines[turn % len(pipelines)], (turn + 1) % len(pipelines)
+        turns = Turns(registry.lakeflow, stored.get("turn", 0))
+        for wanted in turns:
             try:
                 if id := directory.id_of(wanted):
                     position = positions.setdefault(id, Position())
                     history = History(workspace, directory, wanted, id)
                     for found in outside_updates(workspace, history, wanted, position, recorder.records.claim_on):
                         events += [e for r in found.results for e in recorder.events(r, r.name in found.overtaken)]
-                        if time.monotonic() > deadline:
+                        if turns.time_is_up():
                             break
                 elif wanted.observe_only:
                     problems.append(f"`pipeline_ids` names no {wanted.layer or 'combined'} pipeline of {wanted.group}.")
@@ -67,17 +58,17 @@ def update_sensor(
                 problems.append(f"{wanted.name}: {error}")
         for problem in problems:
             context.log.error(problem)
-        if problems and len(problems) == len(pipelines) and not events:
+        if problems and len(problems) == len(registry.lakeflow) and not events:
             raise dg.Failure("\n".join(problems))
-        state = {"turn": turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
+        state = {"turn": turns.turn, "pipelines": {id: asdict(position) for id, position in positions.items()}}
         reason = " ".join([f"Recorded {len(events)} events of outside updates.", *problems])
-        return dg.SensorResult(asset_events=events, cursor=memory.save(state), skip_reason=reason)
+        return dg.SensorResult(asset_events=events, cursor=cursor.save(state), skip_reason=reason)
 
     return sensor
 
 
 class _Recorder:
-    """The instance does not have this tick's events yet, so their versions and counts are kept here."""
+    """Turns results into events. It keeps this tick's versions and counts, which the instance does not have yet."""
 
     def __init__(self, registry: Registry, graph: AssetGraph, instance: dg.DagsterInstance) -> None:
         self._registry = registry
@@ -89,7 +80,7 @@ class _Recorder:
     def events(self, result: TableResult, overtaken: bool) -> Iterator[Event]:
         table, key = self._registry.tables[result.name], self._graph.keys[result.name]
         if overtaken:
-            # As a materialization with checks, it would hide the later one.
+            # A later run has reported this table. A materialization would hide that one, so only observe.
             facts = records.metadata(table, result) if result.ok else {"status": result.status, "error": result.error}
             yield dg.AssetObservation(key, "An update from before the last run.", facts)
             return

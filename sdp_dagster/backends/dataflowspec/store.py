@@ -6,6 +6,8 @@ from sdp_dagster.dataflowspec.destination import SpecTable
 
 
 class SpecStore(Protocol):
+    """Runs SQL on the DataflowSpec tables, in local Spark or in a SQL warehouse."""
+
     # The longest statement that it takes, in bytes.
     limit: int | None
 

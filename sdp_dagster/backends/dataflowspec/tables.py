@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Written:
+    """What `onboard` did to one DataflowSpec table."""
+
     name: str
     layer: str
     # `created`, `replaced` or `upserted`.
@@ -34,7 +36,7 @@ def store_for(
     databricks: "DatabricksClientResource | None" = None,
     run: Registry | None = None,
 ) -> SpecStore:
-    """`run` has the tables that may run in this process afterwards."""
+    """`run` is the project that may run in this process afterwards, and so shares the Spark session."""
     # Only a command that gets this far pays for importing PySpark or the Databricks SDK.
     if project.capabilities.uses_warehouse:
         from sdp_dagster.backends.spark.spec_store import LocalStore
@@ -57,7 +59,7 @@ def write_tables(registry: Registry, place: Destination, store: SpecStore) -> It
 
 
 def read_tables(place: Destination, store: SpecStore, notes: list[str]) -> dict[str, list[Row]]:
-    """By layer. A project may use only one."""
+    """The rows by layer. One table may be missing, since a project may use only one layer."""
     found = [table for table in place.tables if _columns(table, store) is not None]
     missing = " or ".join(store.sql_name(table) for table in place.tables if table not in found)
     if not found or any(table.path and table not in found for table in place.tables):
@@ -67,7 +69,7 @@ def read_tables(place: Destination, store: SpecStore, notes: list[str]) -> dict[
 
 
 def _columns(table: SpecTable, store: SpecStore) -> list[str] | None:
-    """In the layout's spelling."""
+    """The table's columns as SDP-META spells them, or None if there is no such table."""
     found, spelled = store.columns(table), {name.lower(): name for name in COLUMNS[table.layer]}
     columns = found and [spelled.get(name.lower(), name) for name in found]
     if columns is not None and not {"dataFlowId", "dataFlowGroup", "targetDetails"} <= set(columns):
