@@ -17,6 +17,6 @@ class EventLog(SqliteEventLogStorage):
         return {"home": dg.StringSource}
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> SqliteEventLogStorage:
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Any:
         folder = os.path.join(config_value["home"], "history", "runs")
         return SqliteEventLogStorage.from_config_value(inst_data, {"base_dir": folder})
