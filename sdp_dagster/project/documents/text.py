@@ -1,20 +1,12 @@
 """Reads a file as text, however it was saved."""
 
-import codecs
 from pathlib import Path
 
+from sdp_dagster.encoding import encoding_of
 from sdp_dagster.project.diagnostics import Diagnostics, shown_file
 from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.limits import MAX_BYTES, MAX_TEXT, current, spend
 from sdp_runtime.spec import Location
-
-# UTF-32's mark starts like UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(
@@ -41,8 +33,10 @@ def read_text(
         fix = "Shorten it." if is_code else "Split it into several files."
         diagnostics.error("limit", start, f"The file is larger than {limit >> 20} MiB.", fix)
         return None
+    guess = encoding_of(content) or ""
     try:
-        text = content.decode(_encoding(content))
+        # A Windows code page is refused: a wrong guess would change the text in rules, and so the rows.
+        text = content.decode(guess if guess.startswith("utf") else "utf-8")
     except UnicodeDecodeError as error:
         diagnostics.error(
             "encoding",
@@ -52,11 +46,3 @@ def read_text(
         )
         return None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(content: bytes) -> str:
-    for mark, name in _MARKS:
-        if content.startswith(mark):
-            return name
-    # These files start with an ASCII character, whose other byte in UTF-16 is zero.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(content[:2].find(b"\0"), "utf-8")
