@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from sdp_dagster.backends.spark.session.jars import DELTA_JARS
 from sdp_dagster.backends.spark.session.java import conda_prefix, find_java
 from sdp_dagster.errors import EngineError
 from tests.sandbox import cli
@@ -122,3 +123,19 @@ def test_a_mirror_without_the_channel_fails_the_command_without_showing_its_logi
 
     assert "/mirror" in error
     assert "hunter2" not in error
+
+
+def test_the_errors_of_java_are_shown_without_its_warning_about_incubator_modules(tmp_path, project):
+    java = installed_java(tmp_path / "jdk", "17")
+    with java.open("a") as script:
+        script.write("echo 'WARNING: Using incubator modules: jdk.incubator.vector\nError: no heap' >&2; exit 1\n")
+    for jar in DELTA_JARS:
+        project.write(f"jars/{jar.file_name}", "")
+    project.bronze("t", "id INT")
+    variables = {"JAVA_HOME": str(tmp_path / "jdk"), "SDP_JARS_DIR": str(tmp_path / "jars")}
+
+    done = cli("materialize", project.save(), "--json", env=os.environ | variables)
+
+    assert "Spark did not start" in json.loads(done.stdout)["tables"][0]["error"]
+    assert "Error: no heap" in done.stderr
+    assert "incubator" not in done.stderr

@@ -5,13 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException, PySparkRuntimeError
-from pyspark.java_gateway import ensure_callback_server_started
+from pyspark.java_gateway import ensure_callback_server_started, launch_gateway
 from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
@@ -75,7 +75,8 @@ def _start(settings: Mapping[str, str], log_file: Path, connectors: Collection[s
         with _jvm_environment(java, log_file, is_cluster(settings)):
             # What the JVM is launched with shows on its command line. Credentials follow with the session.
             public = [(key, value) for key, value in config.items() if key not in secret]
-            SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(public))
+            if SparkContext._gateway is None:
+                _launch_jvm(SparkConf(loadDefaults=False).setAll(public))
             spark: SparkSession = LazyPySparkResource(spark_config=config).spark_session
     except PySparkRuntimeError as error:
         raise EngineError(
@@ -85,6 +86,30 @@ def _start(settings: Mapping[str, str], log_file: Path, connectors: Collection[s
         fix = f"Check `master` and `spark_conf` in sdp.yml. Spark's log is {log_file}."
         raise EngineError(f"Spark did not start: {without_secrets(describe(error)).rstrip('.')}.", fix) from None
     return spark
+
+
+def _launch_jvm(conf: SparkConf) -> None:
+    """Passes on the JVM's standard error, without a warning that Spark always causes and no option turns off."""
+    reading, writing = os.pipe()
+
+    def pass_on() -> None:
+        with open(reading, "rb") as lines:
+            for line in lines:
+                if not line.startswith(b"WARNING: Using incubator modules"):
+                    # The pipe has to be emptied even if nobody reads our own output, or the JVM would block.
+                    with suppress(OSError):
+                        os.write(2, line)
+
+    reader = threading.Thread(target=pass_on, name="sdp-jvm-stderr", daemon=True)
+    reader.start()
+    try:
+        with open(writing, "wb") as stderr:
+            gateway = launch_gateway(conf, {"stderr": stderr})  # type: ignore[no-untyped-call]
+    except PySparkRuntimeError:
+        # Java's last words say why it did not start.
+        reader.join(timeout=5)
+        raise
+    SparkContext._ensure_initialized(gateway=gateway)
 
 
 def spark_config(settings: Mapping[str, str], jars: Sequence[Path], folder: Path, uses_s3: bool) -> dict[str, str]:
