@@ -69,6 +69,8 @@ def read_files(spark: SparkSession, source: Source, name: str, paths: list[str],
 
 
 class HookSnapshots:
+    """Asks a user's `next_snapshot_and_version` for snapshots, and checks its answers."""
+
     def __init__(self, spark: SparkSession, table: Table, flow: Flow, secret: SecretReader) -> None:
         assert flow.source.reader is not None
         self._source = flow.source

@@ -14,6 +14,8 @@ ROW_FILTER = "__sdp_row_filter"
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
+    """A table as a pipeline is deployed with it."""
+
     table: Table
     # The target's, for names that have none.
     catalog: str | None = None

@@ -1,6 +1,7 @@
-"""Declares a deployment through `pyspark.pipelines`, with keywords only and none at its default."""
+"""Declares the planned tables through `pyspark.pipelines`. Arguments at their default are left out."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -13,39 +14,24 @@ import sdp_runtime
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.transform import input_view, selected, with_audit, without_audit_twins
 from sdp_runtime.lakeflow import sources
-from sdp_runtime.lakeflow.conditions import strict
-from sdp_runtime.lakeflow.dataset import ROW_FILTER, Dataset, rule_name
+from sdp_runtime.lakeflow.dataset import ROW_FILTER, Dataset
 from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
-from sdp_runtime.spec import Cdc, Expectation, Flow, Sink, Source, Table
+from sdp_runtime.lakeflow.plan import PlannedFlow, PlannedTable, plan_table, strict
+from sdp_runtime.spec import Cdc, Flow, Sink, Source, Table
+from sdp_runtime.spec.codec import encode
 from sdp_runtime.spec.formats import format_of
-from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
-from sdp_runtime.spec.quoting import identifier, literal, nested
+from sdp_runtime.spec.quoting import identifier, literal, nested, plain_identifier
 from sdp_runtime.spec.secrets import SecretReader
 
 # Databricks' module takes more arguments than the one that PySpark's types describe.
 dp: Any = import_module("pyspark.pipelines")
 
-_DECORATORS = {
-    "warn": "expect_all",
-    "drop": "expect_all_or_drop",
-    "fail": "expect_all_or_fail",
-    "quarantine": "expect_all_or_drop",
-    # On the quarantine table, where it drops the rows that are not bad.
-    "quarantine_copy": "expect_all_or_drop",
-}
-_CDC_LISTS = (
-    "keys",
-    "column_list",
-    "except_column_list",
-    "ignore_null_updates_column_list",
-    "ignore_null_updates_except_column_list",
-)
-_HISTORY_LISTS = ("track_history_column_list", "track_history_except_column_list")
+_DECORATORS = {"warn": "expect_all", "drop": "expect_all_or_drop", "fail": "expect_all_or_fail"}
 
 
 def declare_deployment(spark: SparkSession, secret: SecretReader) -> None:
     """What a pipeline's entry file calls."""
-    deployment = Deployment.loads((Path(sdp_runtime.__file__).parent.with_name(FILE_NAME)).read_text(encoding="utf-8"))
+    deployment = Deployment.loads(Path(sdp_runtime.__file__).parent.with_name(FILE_NAME).read_text(encoding="utf-8"))
     graph = _Graph(spark, secret, {d.name: d.declared_name for d in deployment.datasets})
     # Main tables first, so that their views are the ones that count.
     for dataset in sorted(deployment.datasets, key=lambda d: d.table.quarantine_of is not None):
@@ -60,7 +46,7 @@ class _Graph:
         self._views: set[tuple[str, str]] = set()
 
     def add(self, dataset: Dataset) -> None:
-        table = dataset.table
+        table, plan = dataset.table, plan_table(dataset)
         for flow in table.flows:
             if flow.kind != "snapshot":
                 self._view(dataset, flow)
@@ -68,39 +54,29 @@ class _Graph:
             name=dataset.declared_name,
             private=table.private,
             comment=table.comment,
-            table_properties=({WIDENING_PROPERTY: "true"} if dataset.widens else {}) | dict(table.properties),
+            table_properties=dict(plan.properties),
             partition_cols=list(table.partition_columns),
             cluster_by=list(table.cluster_by),
             cluster_by_auto=table.cluster_by_auto,
-            row_filter=table.row_filter and table.row_filter.policy and table.row_filter.text,
+            row_filter=plan.policy,
         )
-        expectations = _expectations(dataset)
-        own = None if table.cdc else next((flow for flow in table.flows if flow.primary), None)
-        if own:
-            query = self._query(dataset, own)
+        expectations = _expectations(table, plan)
+        if plan.query:
+            query = self._query(table, plan.query)
             for decorator, rules in expectations.items():
                 query = getattr(dp, decorator)(rules)(query)
-            (dp.materialized_view if table.is_view else dp.table)(
-                **settings, **_given(spark_conf=dict(own.spark_conf))
-            )(query)
+            declare = dp.materialized_view if table.is_view else dp.table
+            declare(**settings, **_given(spark_conf=dict(plan.query.spec.spark_conf)))(query)
         else:
             dp.create_streaming_table(**settings, **expectations)
-        for flow in (flow for flow in table.flows if flow is not own):
-            if flow.kind == "snapshot":
-                self._snapshots(dataset, flow)
-            elif table.cdc:
-                self._merge(dataset, flow)
-            else:
-                options = _given(once=flow.once, spark_conf=dict(flow.spark_conf), comment=flow.comment)
-                dp.append_flow(target=dataset.declared_name, name=dataset.flow_name(flow), **options)(
-                    self._query(dataset, flow)
-                )
+        for planned in plan.other_flows:
+            {"append": self._append, "cdc": self._merge, "snapshot": self._snapshots}[planned.kind](dataset, planned)
         for sink in table.sinks:
             self._sink(dataset, sink)
 
     def _view(self, dataset: Dataset, flow: Flow) -> None:
         def view() -> DataFrame:
-            rows = self._answered(dataset, flow) if flow.query else self._read(dataset, flow, _is_batch(flow))
+            rows = self._answered(dataset, flow) if flow.query else self._read(dataset, flow, flow.is_batch)
             return _shaped(rows, dataset.table, flow)
 
         def reading(source: Source | None) -> Callable[[], DataFrame]:
@@ -134,56 +110,48 @@ class _Graph:
         assert flow.query is not None
         return without_audit_twins(self._spark.sql(flow.query.text(name)), dataset.table)
 
-    def _query(self, dataset: Dataset, flow: Flow) -> Callable[[], DataFrame]:
-        table = dataset.table
-
+    def _query(self, table: Table, flow: PlannedFlow) -> Callable[[], DataFrame]:
         def query() -> DataFrame:
-            reader = self._spark.read if _is_batch(flow) else self._spark.readStream
-            rows = reader.table(dataset.view_name(flow))
-            if not table.quarantine_of or not _moving(table.expectations):
+            rows = (self._spark.read if flow.spec.is_batch else self._spark.readStream).table(flow.view)
+            if not (table.quarantine_of and table.moving_rules):
                 return with_audit(rows, table)
-            rules = Rules(table, flow)
+            rules = Rules(table, flow.spec)
             judged = rules.judge(rows)
-            return with_audit(rules.with_errors(judged) if flow.cdc else rules.quarantined(judged), table)
+            return with_audit(rules.with_errors(judged) if flow.spec.cdc else rules.quarantined(judged), table)
 
         return query
 
-    def _merge(self, dataset: Dataset, flow: Flow) -> None:
+    def _append(self, dataset: Dataset, flow: PlannedFlow) -> None:
+        options = _given(once=flow.once, spark_conf=dict(flow.spec.spark_conf), comment=flow.spec.comment)
+        dp.append_flow(target=dataset.declared_name, name=flow.name, **options)(self._query(dataset.table, flow))
+
+    def _merge(self, dataset: Dataset, flow: PlannedFlow) -> None:
         assert flow.cdc is not None
-        cdc, source = dataset.table.merging(flow.cdc), dataset.view_name(flow)
-        moving, predicate = _moving(dataset.table.expectations), dataset.table.predicate
-        if moving or predicate or dataset.table.audit:
-            # As rules of the target, they might drop a delete that the quarantine table exempts.
+        table, cdc, source = dataset.table, flow.cdc, flow.view
+        if table.moving_rules or table.predicate or table.audit:
+            # These rules filter a view. As constraints of the table they might drop a delete, which is exempt.
             def valid() -> DataFrame:
-                rules = Rules(replace(dataset.table, expectations=moving, row_filter=None), flow)
-                rows = self._spark.readStream.table(dataset.view_name(flow))
-                return with_audit(rules.kept(rules.judge(rows)), dataset.table)
+                rules = Rules(replace(table, expectations=table.moving_rules, row_filter=None), flow.spec)
+                return with_audit(rules.kept(rules.judge(self._spark.readStream.table(flow.view))), table)
 
             source += "_valid"
-            if predicate:
-                valid = dp.expect_all_or_drop({ROW_FILTER: " OR ".join(map(strict, (predicate, *cdc.removals)))})(valid)
+            if table.predicate:
+                kept = " OR ".join(map(strict, (table.predicate, *cdc.removals)))
+                valid = dp.expect_all_or_drop({ROW_FILTER: kept})(valid)
             dp.temporary_view(name=source)(valid)
-        lists = _CDC_LISTS + (_HISTORY_LISTS if cdc.scd_type == 2 else ())
         parts = [part if part.isidentifier() else nested(part) for part in cdc.sequence_by]
         dp.create_auto_cdc_flow(
             target=dataset.declared_name,
             source=source,
             sequence_by=parts[0] if len(parts) == 1 else F.struct(*parts),
-            stored_as_scd_type=cdc.scd_type,
-            **_given(
-                name=dataset.flow_name(flow),
-                once=flow.once,
-                apply_as_deletes=cdc.apply_as_deletes,
-                apply_as_truncates=cdc.apply_as_truncates,
-                ignore_null_updates=cdc.ignore_null_updates,
-                **_columns(cdc, lists),
-            ),
+            **_given(name=flow.name, once=flow.once),
+            **_cdc_arguments(cdc),
         )
 
-    def _snapshots(self, dataset: Dataset, flow: Flow) -> None:
+    def _snapshots(self, dataset: Dataset, planned: PlannedFlow) -> None:
         """Lakeflow takes no expectations here, so the rules act on each snapshot and count nothing."""
-        assert flow.cdc is not None
-        table, cdc = dataset.table, dataset.table.merging(flow.cdc)
+        assert planned.cdc is not None
+        table, flow = dataset.table, planned.spec
 
         def ruled(rows: DataFrame) -> DataFrame:
             return with_audit(Rules(table, flow).enforced(_shaped(rows, table, flow)), table)
@@ -192,15 +160,11 @@ class _Graph:
             found = sources.next_snapshot(self._spark, self._secret, dataset, flow)(last)
             return found and (ruled(found[0]), found[1])
 
-        # By name where it can be, so that Lakeflow sees the table's parent.
-        if is_named := flow.source.table and not flow.source.reader:
-            dp.temporary_view(name=dataset.view_name(flow))(lambda: ruled(self._read(dataset, flow, batch=True)))
-        dp.create_auto_cdc_from_snapshot_flow(
-            target=dataset.name,
-            source=dataset.view_name(flow) if is_named else following,
-            stored_as_scd_type=cdc.scd_type,
-            **_given(**_columns(cdc, ("keys", *(_HISTORY_LISTS if cdc.scd_type == 2 else ())))),
-        )
+        # A table is read through a view, so that Lakeflow sees the dependency.
+        if is_table := flow.source.table and not flow.source.reader:
+            dp.temporary_view(name=planned.view)(lambda: ruled(self._read(dataset, flow, batch=True)))
+        source = planned.view if is_table else following
+        dp.create_auto_cdc_from_snapshot_flow(target=dataset.name, source=source, **_cdc_arguments(planned.cdc))
 
     def _sink(self, dataset: Dataset, sink: Sink) -> None:
         kind = format_of(sink)
@@ -228,47 +192,31 @@ def _shaped(rows: DataFrame, table: Table, flow: Flow) -> DataFrame:
     return rows
 
 
-def _columns(cdc: Cdc, lists: Iterable[str]) -> dict[str, list[str]]:
-    return {name: [c if c.isidentifier() else identifier(c) for c in getattr(cdc, name)] for name in lists}
+def _cdc_arguments(cdc: Cdc) -> dict[str, Any]:
+    """The attributes of `Cdc` have the names of Lakeflow's arguments."""
+    given = _given(**encode(cdc, lambda field, _: field.name not in ("sequence_by", "scd_type", "where", "origin")))
+    lists = {name: list(map(plain_identifier, value)) for name, value in given.items() if isinstance(value, list)}
+    return given | lists | {"stored_as_scd_type": cdc.scd_type}
 
 
-def _expectations(dataset: Dataset) -> dict[str, dict[str, str]]:
-    """By the decorator that declares them."""
-    table = dataset.table
-    if any(flow.kind == "snapshot" for flow in table.flows):
-        return {}
-    declared = _rule_expectations(dataset)
-    if table.predicate and not table.cdc:
-        declared.setdefault("expect_all_or_drop", {})[ROW_FILTER] = strict(table.predicate)
-    return declared
-
-
-def _rule_expectations(dataset: Dataset) -> dict[str, dict[str, str]]:
-    on_quarantine = dataset.table.quarantine_of is not None
-    rules = [rule for rule in dataset.table.expectations if dataset.counted_on_quarantine(rule) == on_quarantine]
-    if on_quarantine and _moving(rules):
-        # Every change comes by with its `_errors`, so that Lakeflow counts the good ones too.
-        return {
-            "expect_all": {rule_name(r): f"NOT array_contains(_errors.name, {literal(r.name)})" for r in rules},
-            "expect_all_or_drop": {"__sdp_has_errors": "size(_errors) > 0"},
-        }
-    declared: dict[str, dict[str, str]] = {}
-    for rule in rules:
-        condition, predicate = strict(rule.condition), None if dataset.table.cdc else dataset.table.predicate
-        if predicate and not rule.action.startswith("quarantine"):
+def _expectations(table: Table, plan: PlannedTable) -> dict[str, dict[str, str]]:
+    """The conditions by name, under the decorator that declares them."""
+    declared: dict[str, dict[str, str]] = defaultdict(dict)
+    # A CDC or snapshot flow has applied the row filter already.
+    predicate = None if table.cdc else table.predicate
+    for constraint in plan.constraints:
+        rule, action, condition = constraint.rule, constraint.action, strict(constraint.rule.condition)
+        if table.quarantine_of and rule.action == "quarantine":
+            # Every change comes by with its `_errors`, so that Lakeflow counts the good ones too.
+            action, condition = "warn", f"NOT array_contains(_errors.name, {literal(rule.name)})"
+            declared["expect_all_or_drop"]["__sdp_has_errors"] = "size(_errors) > 0"
+        elif predicate and not rule.action.startswith("quarantine"):
             # A row that the filter leaves out breaks no rule.
-            condition = f"{condition} OR NOT {strict(predicate)}"
-        declared.setdefault(_DECORATORS[rule.action], {})[rule_name(rule)] = condition
+            condition += f" OR NOT {strict(predicate)}"
+        declared[_DECORATORS[action]][constraint.name] = condition
+    if predicate:
+        declared["expect_all_or_drop"][ROW_FILTER] = strict(predicate)
     return declared
-
-
-def _moving(rules: Iterable[Expectation]) -> tuple[Expectation, ...]:
-    return tuple(rule for rule in rules if rule.action == "quarantine")
-
-
-def _is_batch(flow: Flow) -> bool:
-    """Lakeflow wants a batch for an append flow that runs once, and a stream for such a CDC flow."""
-    return flow.kind == "materialized" or (flow.once and not flow.cdc)
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

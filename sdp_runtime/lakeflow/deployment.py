@@ -15,6 +15,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Deployment:
+    """The tables and settings that one pipeline was deployed with."""
+
     format: int
     # The version of sdp-dagster, and a digest of the runtime beside this file.
     release: str

@@ -8,15 +8,13 @@ from sdp_runtime.flows import snapshots
 from sdp_runtime.flows.streams import read_connector, read_own_format
 from sdp_runtime.flows.transform import with_file_metadata
 from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.lakeflow.plan import read_files_options
 from sdp_runtime.spec import Flow, Source
 from sdp_runtime.spec.formats import format_of
-from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec.formats.files import rescue_column
 from sdp_runtime.spec.places import escaped
 from sdp_runtime.spec.quoting import identifier, literal, nested
 from sdp_runtime.spec.secrets import SecretReader, revealed
-
-# Of Auto Loader's own options, those that mean something to a single read.
-_BATCH_OPTIONS = ("schemahints", "partitioncolumns", "usestrictglobber")
 
 
 def read(spark: SparkSession, secret: SecretReader, dataset: Dataset, flow: Flow, batch: bool) -> DataFrame:
@@ -67,18 +65,7 @@ def _auto_loader(spark: SparkSession, secret: SecretReader, source: Source) -> D
 def _read_files(spark: SparkSession, source: Source) -> DataFrame:
     """Auto Loader cannot read a batch. `read_files` can, with the same inference and rescue."""
     assert source.path is not None
-    arguments = {"format": source.data_format or ""}
-    for key, value in source.options.items():
-        prefix, _, name = key.rpartition(".")
-        if name.lower() != "rescueddatacolumn" and (not prefix or name.lower() in _BATCH_OPTIONS):
-            arguments[name] = value
-    if source.schema:
-        arguments = {k: v for k, v in arguments.items() if k.lower() != "schemahints"} | {"schema": source.schema.ddl}
-    elif source.data_format not in FIXED_COLUMNS:
-        # Its default is the opposite of Auto Loader's.
-        arguments["inferColumnTypes"] = str(source.flag("cloudFiles.inferColumnTypes")).lower()
-    rescued = rescue_column(source)
-    arguments |= {"rescuedDataColumn": rescued} if rescued else {"schemaEvolutionMode": "none"}
+    arguments = read_files_options(source, batch=True) | ({"schema": source.schema.ddl} if source.schema else {})
     named = "".join(f", {identifier(name)} => {literal(value)}" for name, value in arguments.items())
     metadata = ", _metadata" if source.metadata else ""
     return spark.sql(f"SELECT *{metadata} FROM read_files({literal(source.path.resolved)}{named})")

@@ -18,6 +18,8 @@ DESCRIPTIVE = {"descriptive": True}
 
 @dataclass(frozen=True, slots=True, order=True)
 class Location:
+    """A line in a file."""
+
     file: str = ""
     line: int = 1
 
@@ -30,6 +32,8 @@ NOWHERE = Location()
 
 @dataclass(frozen=True, slots=True)
 class StoragePath:
+    """A path as the files have it, and where it leads."""
+
     written: str
     # After rewrites, and absolute. It depends on the checkout, so nothing compares or hashes it.
     resolved: str = field(default="", compare=False)
@@ -51,12 +55,16 @@ class Hook:
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """A column's name and type."""
+
     name: str
     type: str
 
 
 @dataclass(frozen=True, slots=True)
 class Schema:
+    """The columns that a DDL file gives."""
+
     fields: tuple[Field, ...]
     # As written, with comments. Spark parses this text.
     ddl: str = field(metadata=DESCRIPTIVE)
@@ -64,12 +72,16 @@ class Schema:
 
 @dataclass(frozen=True, slots=True)
 class SchemaHint:
+    """The type that `cloudFiles.schemaHints` gives to one column or nested field."""
+
     path: tuple[str, ...]
     type: str
 
 
 @dataclass(frozen=True, slots=True)
 class FileMetadata:
+    """The facts about each row's file that become columns."""
+
     # The name under which the whole `_metadata` struct is kept, if it is.
     struct_name: str | None = None
     # New column name to column reference.
@@ -101,6 +113,8 @@ class Endpoint:
 
 @dataclass(frozen=True, slots=True)
 class Source(Endpoint):
+    """What a flow reads: files, a table, a topic or snapshots."""
+
     # The format of the files or snapshots.
     data_format: str | None = None
     schema: Schema | None = None
@@ -114,6 +128,8 @@ class Source(Endpoint):
 
 @dataclass(frozen=True, slots=True)
 class Cdc:
+    """How changes are merged into a table by key."""
+
     keys: tuple[str, ...]
     scd_type: Literal[1, 2]
     # Empty for snapshots, whose version is the sequence.
@@ -160,6 +176,8 @@ NO_STREAM = Source("(no stream)")
 
 @dataclass(frozen=True, slots=True)
 class Flow:
+    """One source's way into a table."""
+
     # Checkpoints follow this name. None is the table's own flow.
     name: str | None
     source: Source
@@ -183,6 +201,11 @@ class Flow:
         return self.primary or self.cdc is not None
 
     @property
+    def is_batch(self) -> bool:
+        """Whether Lakeflow reads its source whole. It wants that of an append flow that runs once, but not of CDC."""
+        return self.kind in ("materialized", "snapshot") or (self.once and not self.cdc)
+
+    @property
     def is_batch_query(self) -> bool:
         return self.query is not None and None not in self.query.reads
 
@@ -194,6 +217,8 @@ class Flow:
 
 @dataclass(frozen=True, slots=True)
 class Expectation:
+    """A rule about a table's rows, and what happens to those that break it."""
+
     name: str
     condition: str
     action: Action
@@ -204,6 +229,8 @@ class Expectation:
 
 @dataclass(frozen=True, slots=True)
 class Sink(Endpoint):
+    """A Delta table or a topic that also gets a table's input rows."""
+
     name: str = ""
     select: tuple[str, ...] = ()
     where: tuple[str, ...] = ()
@@ -211,6 +238,8 @@ class Sink(Endpoint):
 
 @dataclass(frozen=True, slots=True)
 class RowFilter:
+    """A predicate for the rows to write, or an access policy."""
+
     text: str
     # A Unity Catalog `ROW FILTER` clause, as opposed to a predicate.
     policy: bool
@@ -218,7 +247,7 @@ class RowFilter:
 
 @dataclass(frozen=True, slots=True)
 class AuditColumn:
-    """One that the conventions put last. Rows that have it keep their value, unless it is `renewed`."""
+    """A column that the conventions add. Rows that have it already keep their value, unless it is `renewed`."""
 
     name: str
     expression: str
@@ -235,6 +264,8 @@ class Session:
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """The spec of one bronze, silver, gold or quarantine table."""
+
     # catalog.schema.table or schema.table, in lower case.
     name: str
     layer: Layer = field(metadata=DESCRIPTIVE)
@@ -280,6 +311,15 @@ class Table:
     @property
     def is_view(self) -> bool:
         return any(flow.kind == "materialized" for flow in self.flows)
+
+    @property
+    def is_snapshot(self) -> bool:
+        return any(flow.kind == "snapshot" for flow in self.flows)
+
+    @property
+    def moving_rules(self) -> tuple[Expectation, ...]:
+        """The rules whose failing rows move to the quarantine table."""
+        return tuple(rule for rule in self.expectations if rule.action == "quarantine")
 
     @property
     def is_sql(self) -> bool:

@@ -1,6 +1,7 @@
 """`export sql`: its text, what it names as left out, and the rows that it gives when it is read back."""
 
 import json
+import re
 
 import pytest
 
@@ -163,3 +164,17 @@ def test_reading_it_back_gives_the_same_rows(lake, tmp_path):
     assert failed_rows(theirs["b.t"]) == {"has_id": 1}
     assert twin.detail("b.t").description == comment
     assert twin.detail("s.t").properties["delta.enableRowTracking"] == "true"
+
+
+def test_the_export_and_the_deployed_code_read_a_once_flow_alike(cloud):
+    once = {"name": "old", "once": True, **files("old", "csv", **{"cloudFiles.schemaEvolutionMode": "rescue"})}
+    once["source_details"]["source_schema_path"] = "t.ddl"
+    cloud.bronze("t", "id INT", bronze_append_flows=[once])
+
+    cloud.deploy()
+
+    ((_, deployed),) = cloud.declared()["flows"]["old_view"]["query"]
+    written = exported(cloud).partition("CREATE FLOW old")[2]
+    options = [dict(re.findall(r"(\w+)`? => '(.*?)'", text)) for text in (deployed, written)]
+    expected = {"format": "csv", "schema": "id INT", "header": "false", "schemaEvolutionMode": "rescue"}
+    assert options == [expected | {"rescuedDataColumn": "_rescued_data"}] * 2

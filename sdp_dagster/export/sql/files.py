@@ -22,6 +22,8 @@ from sdp_runtime.spec.secrets import credentials_in, without_url_credentials
 
 @dataclass
 class SqlExport:
+    """The files of a SQL export, and what they leave out."""
+
     files: dict[str, bytes] = field(default_factory=dict)
     # Each a table, and what of it the SQL lacks.
     left_out: list[tuple[str, str]] = field(default_factory=list)
@@ -118,12 +120,12 @@ def _omissions(table: Table, registry: Registry) -> Iterator[str]:
     for flow in table.flows if not table.quarantine_of else ():
         if flow.spark_conf and not flow.query:
             yield f"the spark_conf of the flow {flow.name}"
-        if flow.once and not flow.cdc and flow.source.table and flow.source.options:
+        if flow.once and flow.is_batch and flow.source.table and flow.source.options:
             yield f"the reader options of the flow {flow.name}, which are a stream's"
         if flow.source.table and flow.source.path and flow.source.table not in registry.tables:
             yield f"the path of its source {flow.source.table}, which is read by name"
         if flow.kind == "snapshot" and table.checks:
             yield "the counts of its rules, since a snapshot flow takes no constraints"
     for rule in table.checks:
-        if rule.action == "quarantine_copy" or (rule.action == "quarantine" and table.cdc):
+        if Dataset(table).counted_on_quarantine(rule):
             yield f"the count of the rule {rule.name}, which becomes a filter"

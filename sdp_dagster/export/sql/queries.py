@@ -3,21 +3,20 @@
 from dataclasses import dataclass, replace
 
 from sdp_dagster.export.sql import text
-from sdp_dagster.onboarding.sources.option_names import AUTO_LOADER_OPTIONS
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_dagster.sql.cursor import tokenize
 from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.lakeflow.plan import read_files_options
 from sdp_runtime.spec import Flow, Source, StoragePath
-from sdp_runtime.spec.formats import format_of, kafka
-from sdp_runtime.spec.formats.files import FIXED_COLUMNS, rescue_column
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.places import escaped, split_pattern
 from sdp_runtime.spec.secrets import reference
 
 
 @dataclass(frozen=True)
 class Select:
-    """Grows clause by clause, and nests only where it must."""
+    """A SELECT that is built clause by clause. It gets a subquery only where it needs one."""
 
     source: str
     items: tuple[str, ...] = ("*",)
@@ -64,6 +63,8 @@ def shown_path(path: StoragePath) -> str:
 
 
 class Queries:
+    """Writes the SELECT for each flow's input."""
+
     def __init__(self, private: set[str]) -> None:
         self._private = private
 
@@ -74,8 +75,7 @@ class Queries:
         """What its rules see."""
         if flow.query:
             return Select(self._query(dataset, flow), is_query=True)
-        streams = flow.kind != "snapshot" and not (flow.once and not flow.cdc)
-        rows = self._source(dataset, flow.source, streams)
+        rows = self._source(dataset, flow.source, streams=not flow.is_batch)
         items, tests = [*map(text.expression, flow.select)] or ["*"], map(text.expression, flow.where)
         gives = [sql.selected(item) for item in flow.select]
         used = {path[0].lower(): path[0] for test in flow.where for path in sql.columns_used(test)}
@@ -113,16 +113,20 @@ class Queries:
             if streams and options:
                 return Select(text.listed(f"STREAM {name} WITH ", options))
             return Select(f"STREAM({name})" if streams else name)
-        stream = "STREAM " if streams else ""
-        if format_of(source).connector:
-            derived = ["TO_DATE(timestamp) AS date", "HOUR(timestamp) AS hour", "MINUTE(timestamp) AS minute"]
-            if source.schema:
-                derived.append(f"FROM_JSON(CAST(value AS STRING), {_ddl(source)}) AS parsed_records")
-            return Select(text.listed(f"{stream}READ_KAFKA", _arguments(_topic_options(source))), ("*", *derived))
+        kind = format_of(source)
+        function = ("STREAM " if streams else "") + kind.sql_function.upper()
+        if source.schema:
+            source = replace(source, schema=replace(source.schema, ddl=source.schema.ddl.replace(",\n", ", ")))
+        if kind.connector:
+            given = kind.connector_options(source, reference, on_databricks=True)
+            given |= {key: shown_path(path) for key, path in source.option_paths.items()}
+            arguments = _arguments({kind.sql_names.get(key.lower(), key): value for key, value in given.items()})
+            derived = (f"{value} AS {name}" for name, value in kind.derived_columns(source).items())
+            return Select(text.listed(function, arguments), ("*", *derived))
         assert source.path is not None
-        schema = [f"schema => {_ddl(source)}"] if source.schema else []
-        data_format, *options = _arguments(_file_options(source))
-        call = text.listed(f"{stream}READ_FILES", [text.string(_pattern(source.path)), data_format, *schema, *options])
+        schema = [f"schema => {text.string(source.schema.ddl)}"] if source.schema else []
+        data_format, *options = _arguments(read_files_options(source, batch=not streams))
+        call = text.listed(function, [text.string(_pattern(source.path)), data_format, *schema, *options])
         added = []
         if metadata := source.metadata:
             kept = metadata.struct_name
@@ -135,35 +139,5 @@ def _is_plain(item: str, name: str) -> bool:
     return sql.selected(item).copies and [path[0].lower() for path in sql.columns_used(item, True)] == [name.lower()]
 
 
-def _ddl(source: Source) -> str:
-    assert source.schema is not None
-    return text.string(source.schema.ddl.replace(",\n", ", "))
-
-
 def _arguments(options: dict[str, str]) -> list[str]:
     return [f"{key if key.isidentifier() else text.name(key)} => {text.option(v)}" for key, v in options.items()]
-
-
-def _topic_options(source: Source) -> dict[str, str]:
-    options = format_of(source).connector_options(source, reference, on_databricks=True)
-    options |= {key: shown_path(path) for key, path in source.option_paths.items()}
-    return {"bootstrapServers" if key.lower() == kafka.SERVERS else key: value for key, value in options.items()}
-
-
-def _file_options(source: Source) -> dict[str, str]:
-    """With Auto Loader's defaults spelled out, where `read_files` has others."""
-    options = {"format": source.data_format or ""}
-    for key, value in source.options.items():
-        if not key.lower().endswith("rescueddatacolumn"):
-            options[AUTO_LOADER_OPTIONS.get(key.lower(), key).removeprefix("cloudFiles.")] = value
-    if source.data_format == "csv" and not source.option("header"):
-        options["header"] = str(source.schema is None).lower()
-    if source.data_format in FIXED_COLUMNS:
-        return options
-    if not source.schema:
-        options.setdefault("inferColumnTypes", "false")
-    if rescued := rescue_column(source):
-        options["rescuedDataColumn"] = rescued
-    else:
-        options.setdefault("schemaEvolutionMode", "none")
-    return options

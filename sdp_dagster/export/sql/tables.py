@@ -7,9 +7,9 @@ from sdp_dagster.export.sql.queries import Queries, Select
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Known
-from sdp_runtime.lakeflow.dataset import Dataset, rule_name
-from sdp_runtime.spec import Cdc, Expectation, Flow, Table
-from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
+from sdp_runtime.lakeflow.dataset import Dataset
+from sdp_runtime.lakeflow.plan import PlannedFlow, plan_table
+from sdp_runtime.spec import Cdc, Flow, Table
 
 _VIOLATION = {"warn": "", "drop": " ON VIOLATION DROP ROW", "fail": " ON VIOLATION FAIL UPDATE"}
 
@@ -28,9 +28,11 @@ def twins(table: Table, flow: Flow, known: Known) -> list[int]:
 
 
 class Statements:
+    """The statements that create one table and its flows."""
+
     def __init__(self, dataset: Dataset, queries: Queries, known: Known) -> None:
         self._dataset, self._queries, self._known = dataset, queries, known
-        self._table = dataset.table
+        self._table, self._plan = dataset.table, plan_table(dataset)
         self._name = queries.table(dataset, dataset.table.name)
 
     def __iter__(self) -> Iterator[str]:
@@ -39,27 +41,27 @@ class Statements:
             # Both tables read these.
             for flow in table.flows:
                 yield _view(self._dataset.view_name(flow), self._queries.input(self._dataset, flow))
-        own = None if table.cdc else next((flow for flow in table.flows if flow.primary and not flow.once), None)
-        yield self._create() + (f"\nAS {self._rows(own)};" if own else ";")
-        for flow in (flow for flow in table.flows if flow is not own):
-            name = text.name(self._dataset.flow_name(flow) or table.name.rpartition(".")[2])
-            head = f"CREATE FLOW {name}" + (f" COMMENT {text.string(flow.comment)}" if flow.comment else "")
-            once = " ONCE" if flow.once and (table.cdc or not flow.cdc) else ""
-            if not table.cdc:
-                yield f"{head} AS\nINSERT{once} INTO {self._name} BY NAME\n{self._rows(flow)};"
-                continue
-            rows = self._rows(flow)
-            if flow.kind == "snapshot":
-                source = f"SNAPSHOT (\n{text.nested(str(rows))}\n)"
-            elif rows == Select(rows.source) and rows.source.startswith("STREAM("):
-                source = rows.source
-            else:
-                view = self._dataset.view_name(flow) + ("_valid" if table.quarantine else "")
-                yield _view(view, rows)
-                source = f"STREAM({text.name(view)})"
-            assert flow.cdc is not None
-            clauses = [f"{head} AS AUTO CDC{once} INTO {self._name}", f"FROM {source}", *_cdc(table.merging(flow.cdc))]
-            yield "\n".join(clauses) + ";"
+        own = self._plan.query
+        yield self._create() + (f"\nAS {self._rows(own.spec)};" if own else ";")
+        for planned in self._plan.other_flows:
+            yield from self._flow(planned)
+
+    def _flow(self, flow: PlannedFlow) -> Iterator[str]:
+        name, comment = text.name(flow.name or self._table.name.rpartition(".")[2]), flow.spec.comment
+        head = f"CREATE FLOW {name}" + (f" COMMENT {text.string(comment)}" if comment else "")
+        rows, into = self._rows(flow.spec), f"{'ONCE ' if flow.once else ''}INTO {self._name}"
+        if not flow.cdc:
+            yield f"{head} AS\nINSERT {into} BY NAME\n{rows};"
+            return
+        if flow.kind == "snapshot":
+            source = f"SNAPSHOT (\n{text.nested(str(rows))}\n)"
+        elif rows == Select(rows.source) and rows.source.startswith("STREAM("):
+            source = rows.source
+        else:
+            view = flow.view + ("_valid" if self._table.quarantine else "")
+            yield _view(view, rows)
+            source = f"STREAM({text.name(view)})"
+        yield "\n".join([f"{head} AS AUTO CDC {into}", f"FROM {source}", *_cdc(flow.cdc)]) + ";"
 
     def _create(self) -> str:
         table, comments = self._table, {name.lower(): t for name, t in self._table.column_comments.items() if t}
@@ -69,7 +71,11 @@ class Statements:
             + (f" COMMENT {text.string(comments[name.lower()])}" if name.lower() in comments else "")
             for name, spelled in typed_columns(table, self._known)
         ]
-        listed += self._constraints()
+        # A quarantine table gets its rows through a filter, which is easier to read and counts nothing.
+        for each in () if table.quarantine_of else self._plan.constraints:
+            listed.append(
+                f"CONSTRAINT {text.name(each.name)} EXPECT ({_holds(each.rule.condition)}){_VIOLATION[each.action]}"
+            )
         lines = [
             f"CREATE OR REFRESH {kind} {self._name}"
             + (" (\n" + text.nested(",\n".join(listed)) + "\n)" if listed else "")
@@ -81,35 +87,25 @@ class Statements:
                 "CLUSTER BY " + (f"({', '.join(map(text.dotted, table.cluster_by))})" if table.cluster_by else "AUTO")
             )
         lines += [f"COMMENT {text.string(table.comment)}"] if table.comment else []
-        if properties := ({WIDENING_PROPERTY: "true"} if self._dataset.widens else {}) | dict(table.properties):
+        if properties := self._plan.properties:
             lines.append(
                 text.listed("TBLPROPERTIES ", [f"{text.string(k)} = {text.string(v)}" for k, v in properties.items()])
             )
-        if table.row_filter and table.row_filter.policy:
-            lines.append(f"WITH ROW FILTER {table.row_filter.text.split(None, 2)[2]}")
+        if self._plan.policy:
+            lines.append(f"WITH ROW FILTER {self._plan.policy.split(None, 2)[2]}")
         return "\n".join(lines)
-
-    def _constraints(self) -> Iterator[str]:
-        for rule in self._table.checks if not any(flow.kind == "snapshot" for flow in self._table.flows) else ():
-            # Beside CDC, a rule that moves rows is a filter, since on the target it might drop a delete.
-            action = "drop" if rule.action == "quarantine" and not self._table.cdc else rule.action
-            if action in _VIOLATION:
-                yield f"CONSTRAINT {text.name(rule_name(rule))} EXPECT ({_holds(rule.condition)}){_VIOLATION[action]}"
 
     def _rows(self, flow: Flow) -> Select:
         table, view = self._table, text.name(self._dataset.view_name(flow))
         if table.quarantine or table.quarantine_of:
-            rows = Select(view if flow.once and not flow.cdc else f"STREAM({view})")
+            rows = Select(view if flow.is_batch else f"STREAM({view})")
         else:
             rows = self._as_declared(self._without_twins(self._queries.input(self._dataset, flow), flow), flow)
-        moving = [rule for rule in table.expectations if rule.action == "quarantine"]
         removals = [_holds(condition) for condition in flow.cdc.removals] if flow.cdc else []
         if table.quarantine_of:
-            rows = _quarantined(rows, table, moving, flow).keeping(
-                *map(text.expression, filter(None, [table.predicate]))
-            )
+            rows = _quarantined(rows, table, flow).keeping(*map(text.expression, filter(None, [table.predicate])))
         else:
-            tests = [table.predicate, *(rule.condition for rule in moving if flow.cdc)]
+            tests = [table.predicate, *(rule.condition for rule in table.moving_rules if flow.cdc)]
             tests += [r.condition for r in table.expectations if r.action == "drop" and flow.kind == "snapshot"]
             rows = rows.keeping(*(" OR ".join([text.expression(test), *removals]) for test in tests if test))
         return rows.selecting(*self._with_audit(flow))
@@ -158,8 +154,8 @@ def _fails(condition: str) -> str:
     return f"NOT ({_holds(condition)})" if sql.is_null_test(condition) else f"NOT {_holds(condition)}"
 
 
-def _quarantined(rows: Select, table: Table, moving: list[Expectation], flow: Flow) -> Select:
-    if not moving:
+def _quarantined(rows: Select, table: Table, flow: Flow) -> Select:
+    if not (moving := table.moving_rules):
         return rows.keeping(*(text.expression(rule.condition) for rule in table.expectations))
     errors = [
         f"IF({_holds(r.condition)}, NULL, "
@@ -186,5 +182,5 @@ def _cdc(cdc: Cdc) -> Iterator[str]:
     if stored := chosen(cdc.column_list, cdc.except_column_list):
         yield f"COLUMNS {stored}"
     yield f"STORED AS SCD TYPE {cdc.scd_type}"
-    if cdc.scd_type == 2 and (tracked := chosen(cdc.track_history_column_list, cdc.track_history_except_column_list)):
+    if tracked := chosen(cdc.track_history_column_list, cdc.track_history_except_column_list):
         yield f"TRACK HISTORY ON {tracked}"

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, for_parsing, parse_tokens
 from sdp_dagster.project.expressions.sql import BARE_FUNCTIONS, is_unit
 from sdp_dagster.sql.cursor import STRINGS, tokenize
 from sdp_runtime.spec.quoting import identifier, literal
@@ -123,7 +123,7 @@ _SURE_KEYWORDS = {
 def _names_in(tokens: list[Token], text: str) -> set[int | str] | None:
     """Where they start, or their text where sqlglot has lost that. None if it cannot parse the text."""
     try:
-        (tree,) = Parsing(for_parsing(tokens), text).statements()
+        (tree,) = parse_tokens(for_parsing(tokens), text)
     except (SqlglotError, RecursionError, *BUILDER_ERRORS):
         return None
     found = tree.find_all(exp.Identifier) if tree else ()

@@ -1,6 +1,6 @@
 """The descriptor of a source format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -27,8 +27,9 @@ class SourceFormat:
     delivery: ClassVar[str | None] = None
     # The name under which Spark reads it, if a Spark connector does all the work.
     connector: ClassVar[str | None] = None
-    # The function that reads it in Lakeflow SQL.
+    # The function that reads it in Lakeflow SQL, and that function's own names for options, by their lower-case name.
     sql_function: ClassVar[str] = "read_files"
+    sql_names: ClassVar[Mapping[str, str]] = {}
 
     def subject(self, endpoint: Endpoint) -> str:
         """The table, path or topic that it names, as written."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 from sdp_runtime.spec.formats.base import SourceFormat
 from sdp_runtime.spec.model import Endpoint, Sink, Source
@@ -31,6 +32,7 @@ class Kafka(SourceFormat):
     delivery = "at least once"
     connector = "kafka"
     sql_function = "read_kafka"
+    sql_names: ClassVar = {SERVERS: "bootstrapServers"}
 
     def subject(self, endpoint: Endpoint) -> str:
         return topics(endpoint)
