@@ -1,8 +1,9 @@
-import gzip
+import shutil
+from pathlib import Path
 
 import pytest
 
-from sdp_dagster.encoding import encoding_of
+from sdp_dagster.encoding import encoding_of, text_of
 
 WESTERN = [
     "id,name\n1,Zoë\n",
@@ -34,5 +35,12 @@ def test_a_sample_may_end_in_the_middle_of_a_character(encoding):
     assert file.decode(guess).removeprefix("\ufeff") == text
 
 
-def test_a_compressed_file_is_not_text():
-    assert encoding_of(gzip.compress("".join(WESTERN).encode(), mtime=0)) is None
+def test_a_packed_file_is_not_text(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text("".join(WESTERN))
+
+    for kind in ("zip", "tar", "gztar", "xztar"):
+        packed = Path(shutil.make_archive(tmp_path / "packed", kind, tmp_path / "in")).read_bytes()
+
+        assert encoding_of(packed) is None, kind
+        assert text_of(packed, "UTF-8", is_cut=True) is None, kind

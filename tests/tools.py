@@ -7,6 +7,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from sdp_dagster.backends.spark.session.java import conda_prefix
+
 BIN = Path(sys.executable).parent
 _BROWSERS = (
     "chromium",
@@ -18,7 +20,7 @@ _BROWSERS = (
 
 def actionlint(workflow):
     """Checks the text of a GitHub workflow. Returns actionlint's exit status and output."""
-    program = shutil.which("actionlint")
+    program = shutil.which("actionlint") or conda_prefix("actionlint") / "bin" / "actionlint"
     linted = subprocess.run([program, "-"], input=workflow, capture_output=True, text=True)
     return linted.returncode, linted.stdout
 

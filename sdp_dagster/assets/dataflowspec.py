@@ -50,7 +50,7 @@ def dataflowspec_assets(loaded: LoadedProject) -> list[dg.AssetsDefinition]:
                     context.log.warning(f"{written.name}: {note}")
                 metadata: dict[str, Any] = {"flows": written.rows, "status": written.status, "version": place.version}
                 yield dg.MaterializeResult(asset_key=table_key(written.name), metadata=metadata)
-        except (DataflowSpecError, EngineError) as error:
+        except EngineError as error:
             raise dg.Failure(str(error)) from None
 
     return [onboard]

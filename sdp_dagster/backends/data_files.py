@@ -14,6 +14,8 @@ from sdp_runtime.spec.places import split_pattern
 
 @dataclass(frozen=True)
 class DataFile:
+    """One file of a source folder."""
+
     # Relative to the source's root, so that a project can move with its data.
     name: str
     uri: str

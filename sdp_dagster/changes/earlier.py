@@ -12,11 +12,11 @@ _COMMITS_SEARCHED = 10
 
 
 class UnknownVersion(Exception):
-    pass
+    """`--against` names neither a path nor a commit."""
 
 
 class BrokenVersion(Exception):
-    pass
+    """The earlier version of the project has errors."""
 
 
 def earlier_version(project: Project, against: str) -> tuple[ProjectVersion, list[str]]:
@@ -34,7 +34,7 @@ def earlier_version(project: Project, against: str) -> tuple[ProjectVersion, lis
         return ProjectVersion({}), [f"{against} has no onboarding file here, so every table counts as added."]
     if old.valid:
         return ProjectVersion.of(old), []
-    errors = [diagnostic for diagnostic in old.diagnostics if diagnostic.severity == "error"]
+    errors = old.errors
     if "unknown-target" in (error.code for error in errors):
         return ProjectVersion({}), [f"{against} has no target {project.target_name}, so every table counts as added."]
     # The change that mends a broken branch is held against what was last deployed from it.
@@ -47,6 +47,8 @@ def earlier_version(project: Project, against: str) -> tuple[ProjectVersion, lis
 
 
 def _at_commit(project: Project, ref: str) -> Registry | None:
-    with closing(GitFileSystem(project.path, ref)) as view:
-        old = read_project(view.earlier_place(project.path, project.all_files), project.overrides, view)
-        return old if any(map(view.kind, old.project.all_files)) or not old.project.settings_file.readable else None
+    with closing(GitFileSystem(project.path, ref)) as file_system:
+        old = read_project(file_system.earlier_place(project.path, project.all_files), project.overrides, file_system)
+        return (
+            old if any(map(file_system.kind, old.project.all_files)) or not old.project.settings_file.readable else None
+        )

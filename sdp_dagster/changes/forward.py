@@ -8,18 +8,18 @@ from sdp_dagster.changes.matching import (
     expressions,
     is_same_source,
     label,
-    list_change,
     matched,
     paired,
     pattern,
     shares_rows,
     shown_source,
 )
+from sdp_dagster.changes.settings import flow_edits, table_edits
 from sdp_dagster.project.diagnostics import quoted
 from sdp_dagster.project.expressions.ddl import canonical_type, comments
 from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
-from sdp_runtime.spec import Cdc, Flow, Hook, Sink, Source, Table
+from sdp_runtime.spec import Flow, Hook, Sink, Source, Table
 from sdp_runtime.spec.formats import format_of
 
 _ACTIONS = {"quarantine_copy": "quarantine"}
@@ -28,37 +28,27 @@ _ACTIONS = {"quarantine_copy": "quarantine"}
 def forward_changes(old: Table, new: Table) -> list[str]:
     reasons = list(dict.fromkeys([*_rules(old, new), *_flows(old, new), *_rows(old, new), *_sinks(old, new)]))
     if new.is_view:
-        reasons += list_change("partition columns", old.partition_columns, new.partition_columns, ordered=True)
+        # A view needs no full refresh, because each run replaces its rows.
+        reasons += table_edits(old, new, "full_refresh")
         reasons += ["It became private." if new.private else "It became public."] if old.private != new.private else []
         reasons += ["Its next run computes all its rows again."] if reasons else []
-    if reasons and any(flow.kind == "snapshot" for flow in new.flows):
+    if reasons and new.is_snapshot:
         reasons.append("Its next snapshot is read the new way, and so changes or deletes stored rows that now differ.")
     return reasons
 
 
 def metadata_changes(old: Table, new: Table) -> Iterator[str]:
-    labels = {
-        "comment": "comment",
-        "column_comments": "column comments",
-        "cluster_by_auto": "automatic clustering",
-        "source_system": "source system",
-        "flow_id": "data_flow_id",
-        "layer": "layer",
-    }
-    yield from (f"Its {label} changed." for name, label in labels.items() if getattr(old, name) != getattr(new, name))
+    yield from table_edits(old, new, "metadata")
+    yield from ["Its data_flow_id changed."] if old.flow_id != new.flow_id else []
+    yield from ["Its layer changed."] if old.layer != new.layer else []
     if old.row_filter != new.row_filter and any(t.row_filter and t.row_filter.policy for t in (old, new)):
         yield (
             "Its access policy changed."
             if new.row_filter and new.row_filter.policy
             else "Its access policy was removed."
         )
-    if old.path != new.path:
-        yield "Its table path changed. With `external_writes`, move the table there first."
-    yield from list_change("clustering", old.cluster_by, new.cluster_by, ordered=True)
-    yield from edits(old.properties, new.properties, lambda name: f"The property {name}")
     for before, after in matched(old, new):
-        if before.comment != after.comment:
-            yield f"{label(after)} has another comment."
+        yield from flow_edits(before, after, "metadata")
         schemas = before.source.schema, after.source.schema
         if schemas[0] and schemas[1] and schemas[0].ddl != schemas[1].ddl:
             was, now = comments(schemas[0].ddl), comments(schemas[1].ddl)
@@ -92,10 +82,7 @@ def _flows(old: Table, new: Table) -> Iterator[str]:
             yield f"Its filter changed from {_shown(before.where)} to {_shown(after.where)}."
         yield from _hook(before.transform, after.transform)
         yield from _hook(before.source.reader, after.source.reader)
-        if (before.once, before.spark_conf) != (after.once, after.spark_conf):
-            yield f"{label(after)} has another `once` or `spark_conf`."
-        if before.cdc and after.cdc:
-            yield from edits(_cdc_options(before.cdc), _cdc_options(after.cdc), lambda name: f"The CDC setting {name}")
+        yield from flow_edits(before, after, "forward")
 
 
 def _query(old: Flow, new: Flow) -> Iterator[str]:
@@ -151,8 +138,9 @@ def _reading(old: Source, new: Source) -> Iterator[str]:
     if old.schema and new.schema:
         fields = [{field.name.lower(): field.type for field in schema.fields} for schema in (old.schema, new.schema)]
         yield from edits(fields[0], fields[1], lambda name: f"The source column {name}")
-        if fields[0].keys() == fields[1].keys() and list(fields[0]) != list(fields[1]) and new.data_format == "csv":
-            yield "The DDL file has its columns in another order, which matters to CSV files without a header."
+        if fields[0].keys() == fields[1].keys() and list(fields[0]) != list(fields[1]):
+            matters = ", which matters to CSV files without a header" if new.data_format == "csv" else ""
+            yield f"The DDL file has its columns in another order{matters}. The table keeps its own order."
     elif old.schema or new.schema:
         how = "given by a DDL file" if new.schema else "inferred"
         yield f"Its schema is now {how}. If a column has had another type, the table stops for a full refresh."
@@ -169,22 +157,6 @@ def _reading(old: Source, new: Source) -> Iterator[str]:
         yield f"It now reads the files that match {new.path.written}."
 
 
-def _cdc_options(cdc: Cdc) -> dict[str, object]:
-    predicates = {n: getattr(cdc, n) for n in ("apply_as_deletes", "apply_as_truncates", "where")}
-    names = (
-        "column_list",
-        "except_column_list",
-        "ignore_null_updates_column_list",
-        "ignore_null_updates_except_column_list",
-    )
-    options = {
-        **{name: text and canonical(text) for name, text in predicates.items()},
-        **{name: {column.lower() for column in getattr(cdc, name)} for name in names},
-        "ignore_null_updates": cdc.ignore_null_updates,
-    }
-    return {name: value for name, value in options.items() if value}
-
-
 def _rows(old: Table, new: Table) -> Iterator[str]:
     if old.session.ansi != new.session.ansi:
         yield f"ANSI mode was turned {'on' if new.session.ansi else 'off'}."
@@ -194,9 +166,7 @@ def _rows(old: Table, new: Table) -> Iterator[str]:
         yield "Its column list changed."
     was, now = ({column.name: column for column in table.audit} for table in (old, new))
     yield from edits(was, now, lambda name: f"The audit column {name}")
-    filters = [table.predicate and canonical(table.predicate) for table in (old, new)]
-    if filters[0] != filters[1]:
-        yield "Its row filter changed."
+    yield from table_edits(old, new, "forward")
 
 
 def _sinks(old: Table, new: Table) -> Iterator[str]:

@@ -15,11 +15,11 @@ _MAX_LINKS = 40
 
 
 class GitError(Exception):
-    pass
+    """Git failed, or cannot be run."""
 
 
 class GitFileSystem(FileSystem):
-    """Files that git does not keep (outside the repository, ignored, or in a submodule) come from the disk."""
+    """The files as a commit has them. Those that git does not keep, such as ignored ones, come from the disk."""
 
     def __init__(self, inside: Path, ref: str) -> None:
         self.top = inside if inside.is_dir() else inside.parent

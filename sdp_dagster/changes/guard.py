@@ -12,6 +12,8 @@ from sdp_runtime.spec import Table
 
 
 class Guard:
+    """Decides whether a table may run with its edited spec."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 

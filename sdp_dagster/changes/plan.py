@@ -43,6 +43,8 @@ class ProjectVersion:
 
 @dataclass(frozen=True)
 class TableChange:
+    """What an edit does to one table."""
+
     name: str
     # The weightiest first.
     kinds: tuple[Change, ...]
@@ -58,7 +60,7 @@ class TableChange:
 
 
 class Dependants:
-    """A table and its quarantine table count as one."""
+    """Finds the tables below a table. A table and its quarantine table count as one."""
 
     def __init__(self, tables: Mapping[str, Table]) -> None:
         self._tables = tables

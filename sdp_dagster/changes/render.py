@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sdp_dagster.changes.plan import BY_WEIGHT, TableChange
+from sdp_dagster.project.diagnostics import some
 
 # GitHub takes 65,536 characters in a comment.
 _MAX_TABLE = 50_000
-_NAMES_SHOWN = 20
+NAMES_SHOWN = 20
 
 
 def summary(changes: Sequence[TableChange]) -> str:
@@ -22,11 +23,6 @@ def summary(changes: Sequence[TableChange]) -> str:
 
 def by_weight(changes: Sequence[TableChange]) -> list[TableChange]:
     return sorted(changes, key=lambda change: BY_WEIGHT.index(change.change))
-
-
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def as_json(change: TableChange) -> dict[str, object]:
@@ -43,7 +39,7 @@ def markdown(changes: Sequence[TableChange], notes: Sequence[str], command: str 
             break
         kind = f"**{_text(change.change)}**" if change.change == "full_refresh" else change.change
         why = "<br>".join(f"**{_text(r)}**" if r in change.warnings else _text(r) for r in change.reasons)
-        lines.append(f"| `{change.name}` | {kind} | {why} | {_text(some(change.dependants))} |")
+        lines.append(f"| `{change.name}` | {kind} | {why} | {_text(some(change.dependants, NAMES_SHOWN))} |")
         size += len(lines[-1])
     if command and len(command) < 10_000:
         # Indented, it is a code block whatever it holds.

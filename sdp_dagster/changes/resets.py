@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
+from sdp_dagster.changes.settings import table_edits
 from sdp_dagster.project.expressions.ddl import canonical_type, struct_fields
 from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
@@ -33,7 +34,7 @@ def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) ->
 def _layout(old: Table, new: Table, old_known: Known, new_known: Known) -> Iterator[str]:
     if old.quarantine_of != new.quarantine_of:
         yield f"It would change from {_role(old)} to {_role(new)}."
-    yield from list_change("partition columns", old.partition_columns, new.partition_columns, ordered=True)
+    yield from table_edits(old, new, "full_refresh")
     if bool(old.cdc) != bool(new.cdc):
         yield f"CDC was turned {'on' if new.cdc else 'off'}."
     elif old.cdc and new.cdc:

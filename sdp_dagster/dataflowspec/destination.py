@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sdp_dagster.dataflowspec.layout import DataflowSpecError, present
-from sdp_dagster.onboarding.fields import LAYERS
+from sdp_dagster.onboarding.field_types import LAYERS
 from sdp_dagster.project.diagnostics import quoted, shown
-from sdp_dagster.project.documents.block import NAME
+from sdp_dagster.project.documents.placeholders import fill
 from sdp_dagster.project.project import Project
-from sdp_dagster.project.settings.placeholders import fill
+from sdp_dagster.project.reading.block import NAME
 from sdp_runtime.spec import Location
 
 _LOCAL_SCHEMA = "sdp_meta"
@@ -39,6 +39,8 @@ class Choices:
 
 @dataclass(frozen=True)
 class SpecTable:
+    """One of the two DataflowSpec tables."""
+
     layer: str
     name: str
     # Its folder, if that is not in the warehouse.
@@ -47,6 +49,8 @@ class SpecTable:
 
 @dataclass(frozen=True)
 class Destination:
+    """Where the DataflowSpec tables are, and how they are written."""
+
     tables: tuple[SpecTable, ...]
     overwrite: bool
     version: str

@@ -1,10 +1,11 @@
-"""What a spec says and the layout has no place for.
+"""What a table's spec says and the DataflowSpec tables have no column for.
 
-None of it overrides a column. A spelling is used only while the column still has the value that it
-stands for, so an edit to the table is never undone.
+None of it overrides a column. An original spelling is used only while the column still has the value that was
+made from it, so `import` never undoes an edit to the table.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from sdp_dagster.dataflowspec.layout import as_json, present
 from sdp_runtime.spec.codec import encode
@@ -12,8 +13,11 @@ from sdp_runtime.spec.codec import encode
 
 @dataclass
 class Extras:
-    source_system: str | None = None
-    column_comments: dict[str, str] = field(default_factory=dict)
+    """The JSON under the key `sdp_dagster` of a row's `targetDetails`."""
+
+    # The values of the onboarding fields that have no column, by name. They are stored beside the attributes below.
+    fields: dict[str, Any] = field(default_factory=dict)
+    # Whether the table's group runs as one pipeline.
     combined: bool = False
     # Whether `selectExp` is `*` only because there is no transformation.
     no_select: bool = False
@@ -29,4 +33,5 @@ class Extras:
     settings: list[str] = field(default_factory=list)
 
     def text(self) -> str | None:
-        return as_json(present(encode(self)))
+        stored = encode(self)
+        return as_json(present(stored.pop("fields") | stored))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdp_dagster.dataflowspec.destination import Choices, filled
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
-from sdp_dagster.onboarding.fields import LAYERS
+from sdp_dagster.onboarding.field_types import LAYERS
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, closest, quoted, shown
 from sdp_dagster.project.documents.document import Node, read_document
 from sdp_dagster.project.documents.file_systems import FileSystem
@@ -41,8 +41,12 @@ class Request:
 
 def with_job(request: Request, needs_file: bool) -> Request:
     """The request as it is, unless its path is a job's settings. `needs_file` says that the project will be read."""
-    view, diagnostics = FileSystem(), Diagnostics()
-    root = read_document(view, request.path.absolute(), diagnostics) if view.kind(request.path) == "file" else None
+    file_system, diagnostics = FileSystem(), Diagnostics()
+    root = (
+        read_document(file_system, request.path.absolute(), diagnostics)
+        if file_system.kind(request.path) == "file"
+        else None
+    )
     if root is None and len(diagnostics) and not needs_file:
         raise ProjectError(diagnostics.in_order())
     if root is None or not isinstance(root.value, dict) or _FILE not in root.value:
@@ -54,7 +58,7 @@ def with_job(request: Request, needs_file: bool) -> Request:
     variables = {name: given[name] for name in _VARIABLES if name in given}
     env = flags.env or given.get("env", "prod")
     overrides = replace(flags, env=env, variables={**variables, **flags.variables})
-    project = Project(request.path, overrides, view, Diagnostics())
+    project = Project(request.path, overrides, file_system, Diagnostics())
     given = {key: filled(project, text, nodes[key].at) for key, text in given.items()}
 
     layer = given.get("onboard_layer", "bronze_silver").lower()

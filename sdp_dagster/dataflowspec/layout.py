@@ -1,11 +1,13 @@
-"""The columns of the two tables, as SDP-META 0.1.0 has them."""
+"""The columns of the two DataflowSpec tables, as SDP-META 0.1.0 has them, and helpers for their values."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
+from sdp_dagster.errors import EngineError
+
 Row = dict[str, Any]
-# The key in `targetDetails` for what has no column. SDP-META asks that map only for the keys that it knows.
+# The key in `targetDetails` under which we keep what has no column. SDP-META ignores unknown keys in that map.
 EXTRAS = "sdp_dagster"
 CREATED = ("createDate", "createdBy")
 AUDIT = ("version", *CREATED, "updateDate", "updatedBy")
@@ -48,19 +50,13 @@ _ABSENT = {"bronze": ("selectExp", "whereClause"), "silver": ("schema", "cdcAppl
 COLUMNS = {layer: {n: kind for n, kind in _COLUMNS.items() if n not in absent} for layer, absent in _ABSENT.items()}
 
 
-class DataflowSpecError(Exception):
-    """Something that the user can put right."""
-
-    def __init__(self, cause: str, fix: str = "") -> None:
-        super().__init__(f"{cause} {fix}".strip())
-
-
-def is_blank(value: object) -> bool:
-    return value is None or value is False or value in ("", [], (), {})
+class DataflowSpecError(EngineError):
+    """A problem with the DataflowSpec tables or their settings, which the user can put right."""
 
 
 def present(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if not is_blank(value)}
+    """Leaves out the values that are null, false or empty."""
+    return {key: value for key, value in values.items() if value is not False and value not in (None, "", [], (), {})}
 
 
 def as_json(value: object) -> str | None:
@@ -72,5 +68,5 @@ def name_parts(name: str) -> dict[str, str]:
 
 
 def conjunction(conditions: list[str] | tuple[str, ...]) -> str:
-    # A line comment would take the closing bracket with it.
+    # After a line comment, the closing bracket needs a line of its own.
     return " AND ".join(f"({text}\n)" if "--" in text else f"({text})" for text in conditions)

@@ -1,22 +1,22 @@
-"""Expectations in `dataQualityExpectations`.
+"""Turns expectations into the column `dataQualityExpectations`, and back.
 
-SDP-META 0.1.0 cannot move a row to quarantine. It gets the same split from drop rules, and one
-quarantine rule that is true where any of them fails.
+The lakeflow engine moves a failing row to quarantine, which SDP-META 0.1.0 cannot do. So such a "moving" rule is
+stored as a drop rule, beside one quarantine rule that is true where any of them fails.
 """
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sdp_dagster.dataflowspec.layout import conjunction, present
+from sdp_dagster.onboarding.rules import BLOCKS
 from sdp_runtime.spec import Expectation
 
 _DROP, _QUARANTINE = "expect_or_drop", "expect_or_quarantine"
-_BLOCKS = {"warn": "expect", "drop": _DROP, "fail": "expect_or_fail", "quarantine_copy": _QUARANTINE}
 
 
 def stored_rules(rules: tuple[Expectation, ...]) -> tuple[dict[str, Any], dict[str, str]]:
     """The blocks, and the drop rules in them that stand for moving rules."""
-    blocks = {block: {r.name: r.condition for r in rules if r.action == action} for action, block in _BLOCKS.items()}
+    blocks = {names[0]: {r.name: r.condition for r in rules if r.action == action} for action, names in BLOCKS.items()}
     taken = {rule.name for rule in rules if rule.action != "quarantine"}
     moving = {rule.check if rule.name in taken else rule.name: rule for rule in rules if rule.action == "quarantine"}
     if moving:

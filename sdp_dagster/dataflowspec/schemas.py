@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.documents.block import NAME
 from sdp_dagster.project.expressions.ddl import DdlError, comments, parse_schema
 from sdp_dagster.project.expressions.dialect import DIALECT
+from sdp_dagster.project.reading.block import NAME
 from sdp_runtime.spec import Schema
 from sdp_runtime.spec.quoting import identifier, literal
 

@@ -8,16 +8,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
+
 _FORMAT = 1
 
 
-class ExportError(Exception):
-    def __init__(self, cause: str, fix: str) -> None:
-        super().__init__(f"{cause} {fix}")
+class ExportError(EngineError):
+    """Why an export cannot be written."""
 
 
 class Folder:
-    """File names are relative, with forward slashes. Exports of different kinds can share a folder."""
+    """The folder that an export goes to. File names are relative to it, with forward slashes."""
 
     def __init__(self, path: Path, kind: str) -> None:
         self.path = path
@@ -58,8 +60,12 @@ class Folder:
                     self._remove(name)
                 os.replace(*moves[-1])
         return [
-            *([f"Replaced files that had been edited or written by hand: {_some(lost)}."] if lost else []),
-            *([f"No longer part of the export, and kept because of your edits: {_some(edited)}."] if edited else []),
+            *([f"Replaced files that had been edited or written by hand: {some(sorted(lost), 3)}."] if lost else []),
+            *(
+                [f"No longer part of the export, and kept because of your edits: {some(sorted(edited), 3)}."]
+                if edited
+                else []
+            ),
         ]
 
     def _check(self, files: Mapping[str, bytes], force: bool) -> None:
@@ -77,7 +83,7 @@ class Folder:
                 raise ExportError(f"{folder} is a link that leads out of {self.path}.", "Pass another --out.")
         if not force and (taken := [name for name in files if os.path.lexists(self.path / name)]):
             raise ExportError(
-                f"{self.path} already has {_some(taken)}.", "Pass --force to overwrite, or another --out."
+                f"{self.path} already has {some(sorted(taken), 3)}.", "Pass --force to overwrite, or another --out."
             )
         if not force and any(map(self._digest_of, self._listed())):
             raise ExportError(f"{self.path} holds an earlier export.", "Pass --force to replace it, or another --out.")
@@ -137,8 +143,3 @@ def _digest(content: bytes) -> str:
 
 def _dumped(digests: Mapping[str, str]) -> bytes:
     return json.dumps({"format": _FORMAT, "files": digests}, indent=1, sort_keys=True).encode() + b"\n"
-
-
-def _some(names: list[str]) -> str:
-    first = ", ".join(sorted(names)[:3])
-    return f"{first} and {len(names) - 3} more" if len(names) > 3 else first

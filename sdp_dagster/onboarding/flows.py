@@ -1,11 +1,13 @@
-"""The CDC blocks and append flows of one layer of a row."""
+"""Reads the flows of one layer of a row: its CDC or snapshot block, and its append flows."""
 
 from dataclasses import replace
 
 from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.blocks import check_keys, read_fields
+from sdp_dagster.onboarding.field_types import Fields
 from sdp_dagster.onboarding.sources.reading import read_source
 from sdp_dagster.project.diagnostics import quoted, shown
-from sdp_dagster.project.documents.block import Block
+from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import Cdc, Flow
 from sdp_runtime.spec.formats import format_of
 
@@ -26,21 +28,17 @@ def read_flows(row: Block, layer: str, own: Flow | None) -> tuple[Flow, ...]:
 
     flows = [own] if own else []
     if block := row.block(single):
-        fields.check_keys(block, fields.CDC)
         cdc, name, once = read_cdc(block), block.text("flow_name"), block.flag("once")
         flows = [replace(flow, kind="cdc", cdc=cdc, name=name, once=once) for flow in flows]
     elif block := row.block(snapshot):
-        fields.check_keys(block, fields.SNAPSHOT)
-        cdc = read_cdc(block, sequenced=False)
+        cdc = read_cdc(block, fields.SNAPSHOT)
         flows = [replace(flow, kind="snapshot", cdc=cdc, origin=block.origin) for flow in flows]
     elif block := row.block(several):
-        fields.check_keys(block, fields.CDC_FLOWS)
-        block.require("flows")
-        cdc = read_cdc(block)
+        cdc = read_cdc(block, fields.CDC_FLOWS)
         named = (_named_flow(item, fields.CDC_FLOW) for item in block.blocks("flows"))
         flows = [replace(flow, kind="cdc", cdc=cdc) for flow in named if flow]
     transform = row.scope.hooks.find(row.text("data_flow_group") or "", f"{layer}_custom_transform_func")
-    # A snapshot hook takes the place of the whole input view.
+    # As in SDP-META, the snapshots that a hook gives do not pass through the transform hook.
     flows = [
         flow if flow.kind == "snapshot" and flow.source.reader else replace(flow, transform=transform) for flow in flows
     ]
@@ -61,60 +59,42 @@ def _append_flow(block: Block) -> Flow | None:
         block.scope.diagnostics.note("no-effect", block.at("create_streaming_table"), message)
     if flow and flow.once:
         flow = replace(flow, source=format_of(flow.source).read_once(flow.source))
-    return flow and replace(flow, comment=block.text("comment", prose=True), spark_conf=block.options("spark_conf"))
+    return flow
 
 
-def _named_flow(block: Block, known: fields.Fields) -> Flow | None:
-    fields.check_keys(block, known)
-    named, source = block.require("name"), read_source(block, "reader_options")
-    if not named or source is None:
+def _named_flow(block: Block, known: Fields) -> Flow | None:
+    check_keys(block, known)
+    source = read_source(block, "reader_options")
+    if source is None or not block.has("name"):
         return None
     if format_of(source).gives_snapshots:
         message = "A snapshot cannot be one of several flows."
         block.error("conflicting-settings", "source_format", message, "Give it a row of its own.")
-    return Flow(
-        block.text("name"),
-        source,
-        primary=False,
-        select=tuple(block.expressions("select_exp", select=True)),
-        where=tuple(block.expressions("where_clause")),
-        once=block.flag("once"),
-        origin=block.origin,
-    )
+    return Flow(block.text("name"), source, primary=False, origin=block.origin, **read_fields(block, known.members))
 
 
-def read_cdc(block: Block, sequenced: bool = True) -> Cdc:
-    block.require("scd_type")
-    for name in ("keys", "sequence_by") if sequenced else ("keys",):
-        if block.require(name) and not block.columns(name):
+def read_cdc(block: Block, known: Fields = fields.CDC) -> Cdc:
+    """Reads a block of CDC settings, whose keys `known` lists."""
+    check_keys(block, known)
+    given = read_fields(block, fields.CDC_FIELDS)
+    for name in ("keys", "sequence_by"):
+        if given.get(name) == ():
             block.error("missing-field", name, f'"{name}" names no column.', "Add one.")
     for pair in fields.CDC_COLUMN_LISTS:
         block.exclusive(*pair)
-    lists = {name: block.columns(name) for pair in fields.CDC_COLUMN_LISTS for name in pair}
-    narrowed = next((name for name in fields.CDC_COLUMN_LISTS[2] if lists[name]), None)
-    ignore_nulls = block.flag("ignore_null_updates")
-    if narrowed and block.has("ignore_null_updates") and not ignore_nulls:
-        message = f'"{narrowed}" asks to ignore NULLs, and "ignore_null_updates" is false.'
-        block.error("conflicting-settings", narrowed, message, "Remove one.")
-    cdc = Cdc(
-        keys=block.columns("keys"),
-        scd_type=2 if block.choice("scd_type", ("1", "2")) == "2" else 1,
-        sequence_by=block.columns("sequence_by"),
-        apply_as_deletes=block.predicate("apply_as_deletes"),
-        apply_as_truncates=block.predicate("apply_as_truncates"),
-        where=block.predicate("where"),
-        ignore_null_updates=ignore_nulls or narrowed is not None,
-        origin=block.origin,
-        **lists,
-    )
+    # A list of the columns in which to ignore NULLs also turns that on.
+    if narrowed := next(filter(given.get, fields.CDC_COLUMN_LISTS[2]), None):
+        if not given.get("ignore_null_updates", True):
+            message = f'"{narrowed}" asks to ignore NULLs, and "ignore_null_updates" is false.'
+            block.error("conflicting-settings", narrowed, message, "Remove one.")
+        given["ignore_null_updates"] = True
+    scd_type = given.pop("scd_type", None)
+    cdc = Cdc(given.pop("keys", ()), 2 if scd_type == "2" else 1, origin=block.origin, **given)
     if cdc.scd_type == 2 and cdc.apply_as_truncates:
         message = '"apply_as_truncates" works only with SCD type 1.'
         block.error("conflicting-settings", "apply_as_truncates", message, "Remove it, or set scd_type to 1.")
-    for name in fields.CDC_COLUMN_LISTS[1]:
-        if lists[name] and block.text("scd_type") == "1":
-            block.warning(
-                "no-effect", name, f'"{name}" has no effect with SCD type 1.', "Remove it, or set scd_type to 2."
-            )
+    for name in filter(given.get, fields.CDC_COLUMN_LISTS[1] if scd_type == "1" else ()):
+        block.warning("no-effect", name, f'"{name}" has no effect with SCD type 1.', "Remove it, or set scd_type to 2.")
     if any("(" in part for part in cdc.sequence_by):
         block.error("bad-value", "sequence_by", '"sequence_by" takes columns, not an expression.', 'Write "a,b".')
         cdc = replace(cdc, sequence_by=())

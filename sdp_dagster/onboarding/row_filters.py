@@ -1,8 +1,8 @@
-"""Row filters: a predicate, or Unity Catalog's `ROW FILTER function ON (columns)`."""
+"""Reads a row filter, which is a predicate or Unity Catalog's `ROW FILTER function ON (columns)`."""
 
 from sdp_dagster.project.diagnostics import quoted
-from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.expressions import sql
+from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import RowFilter
 
 _MAX_LENGTH = 2000

@@ -1,17 +1,19 @@
-"""One row of an onboarding file to its tables."""
+"""Reads each row of an onboarding file into its bronze, silver and quarantine tables."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.blocks import check_keys, read_fields
+from sdp_dagster.onboarding.field_types import Field
 from sdp_dagster.onboarding.flows import read_flows
-from sdp_dagster.onboarding.row_filters import read_row_filter
 from sdp_dagster.onboarding.rules import read_rules
 from sdp_dagster.onboarding.sinks import read_sinks
-from sdp_dagster.onboarding.sources.options import reader_options, snapshot_options, table_properties
+from sdp_dagster.onboarding.sources.options import delta_options, snapshot_options
 from sdp_dagster.onboarding.sources.reading import read_source, source_table
 from sdp_dagster.onboarding.transformations import Transformations
-from sdp_dagster.project.declared import Declared
-from sdp_dagster.project.documents.block import Block
+from sdp_dagster.project.reading.block import Block
+from sdp_dagster.project.reading.declared import Declared
 from sdp_runtime.spec import Flow, Hook, Layer, Session, Source, Table
 
 # A silver-only row repeats these to say what it reads.
@@ -20,9 +22,14 @@ _MAX_GROUP = 255
 ZORDER = "pipelines.autoOptimize.zOrderCols"
 
 
-def read_row(row: Block, transformations: Transformations) -> list[Declared]:
-    fields.check_keys(row, fields.ROW)
-    row.require("data_flow_id", "data_flow_group")
+def read_rows(rows: Sequence[Block]) -> list[Declared]:
+    """Takes all the rows of a project, because they share their transformation files."""
+    transformations = Transformations(rows)
+    return [declared for row in rows for declared in _read_row(row, transformations)]
+
+
+def _read_row(row: Block, transformations: Transformations) -> list[Declared]:
+    check_keys(row, fields.ROW)
     if len(row.text("data_flow_group") or "") > _MAX_GROUP:
         row.error("bad-name", "data_flow_group", f"The group's name has over {_MAX_GROUP} characters.", "Shorten it.")
     silver = row.key("silver_database_{env}")
@@ -50,7 +57,7 @@ def read_row(row: Block, transformations: Transformations) -> list[Declared]:
 
 
 def _silver_reads_source_details(row: Block) -> bool:
-    """The documented form of chaining: a delta source, and no bronze table of the row's own."""
+    """Whether `source_details` names the table that silver reads, as in SDP-META's guide to chaining."""
     details = row.block("source_details")
     if (
         details is None
@@ -62,10 +69,10 @@ def _silver_reads_source_details(row: Block) -> bool:
 
 
 def _warn_about_unused_bronze(row: Block) -> None:
-    for name in (f"bronze_{name}" for name in fields.LAYER_FIELDS):
+    for name in (name for name in fields.ROW.names if name.startswith("bronze_")):
         if name not in (*_BRONZE_NAME, "bronze_table_path_{env}") and row.has(name):
             message = f'"{row.key(name)}" has no effect: without a source of its own, the row has no bronze table.'
-            # Leaving out a merge or a protection would be worse than leaving out a setting.
+            # Ignoring a merge or an access rule would give wrong or unprotected rows, so those are errors.
             serious = any(word in name for word in ("cdc_apply_changes_flows", "snapshot", "row_filter", "masks"))
             fix = 'Add "source_format" and "source_details", or move it to the row that defines the table.'
             row.report("error" if serious else "warning", "no-effect", row.at(name), message, fix)
@@ -102,7 +109,7 @@ def _read_silver(row: Block, transformations: Transformations, chained: bool) ->
             "delta",
             table=row.table_name(*_BRONZE_NAME),
             path=None if row.has("source_details") else row.path("bronze_table_path_{env}"),
-            options={} if is_snapshot else reader_options(options, "delta"),
+            options={} if is_snapshot else delta_options(options),
             origin=row.at("bronze_table"),
         )
     if source and hook:
@@ -120,6 +127,7 @@ def _read_silver(row: Block, transformations: Transformations, chained: bool) ->
 
 
 def _read_layer(row: Block, layer: Layer, own: Flow | None) -> list[Declared]:
+    """The layer's table, and its quarantine table if it has one. `own` is the flow from the row's source."""
     if row.has(f"{layer}_column_masks"):
         message = "Column masks are not applied, so the columns would be open."
         row.error(
@@ -135,20 +143,12 @@ def _read_layer(row: Block, layer: Layer, own: Flow | None) -> list[Declared]:
         flows=read_flows(row, layer, own),
         expectations=read_rules(row, layer),
         session=Session(settings.ansi, settings.timezone),
-        source_system=row.text("source_system", prose=True),
         origin=row.at(f"{layer}_table"),
+        **read_fields(row, fields.ROW_FIELDS),
     )
     quarantine = _read_quarantine(row, table)
-    table = replace(
-        table,
-        quarantine=quarantine.table.name if quarantine else None,
-        sinks=read_sinks(row, layer),
-        column_comments=_column_comments(row.block(f"{layer}_column_comments")),
-    )
-    main = _with_storage(
-        row, table, f"{layer}_table", f"{layer}_partition_columns", f"{layer}_cluster_by", f"{layer}_row_filter"
-    )
-    main.places["column_comments"] = row.at(f"{layer}_column_comments")
+    table = replace(table, quarantine=quarantine.table.name if quarantine else None, sinks=read_sinks(row, layer))
+    main = _with_settings(row, table, fields.TABLE_FIELDS, f"{layer}_table")
     for kind in ("cdc_apply_changes", "cdc_apply_changes_flows", "apply_changes_from_snapshot"):
         if cdc := row.block(f"{layer}_{kind}"):
             main.places.update({key: node.at for key, node in cdc.members.items()})
@@ -158,23 +158,18 @@ def _read_layer(row: Block, layer: Layer, own: Flow | None) -> list[Declared]:
     return [main, *([quarantine] if quarantine else [])] if name else []
 
 
-def _column_comments(block: Block | None) -> dict[str, str]:
-    found = {name.strip("`"): block.text(name, prose=True) for name in block.members} if block else {}
-    return {name: text for name, text in found.items() if text}
-
-
 def _read_quarantine(row: Block, owner: Table) -> Declared | None:
     layer = owner.layer
     database, table = f"{layer}_database_quarantine_{{env}}", f"{layer}_quarantine_table"
     rules = tuple(rule for rule in owner.expectations if rule.action.startswith("quarantine"))
     if not rules:
-        names = (f"{layer}_{name}" for name in fields.LAYER_FIELDS if "quarantine" in name)
+        names = (field.key(layer) for field in fields.QUARANTINE_FIELDS)
         if unused := next(filter(row.has, (table, *names)), None):
             message = f'"{row.key(unused)}" has no effect: without a quarantine rule, that table is not built.'
             row.warning("quarantine-target", unused, message, "Add an expect_or_quarantine rule, or remove the field.")
         return None
     if not (row.has(database) and row.has(table)):
-        # Rows that move to quarantine would be lost. Copies only go missing.
+        # The lakeflow engine takes bad rows out of the main table, so they would be lost. The other form copies them.
         row.report(
             "error" if rules[0].action == "quarantine" else "warning",
             "quarantine-target",
@@ -195,31 +190,20 @@ def _read_quarantine(row: Block, owner: Table) -> Declared | None:
         row.warning("quarantine-target", database, message, f'Set "{row.key(catalog)}".')
     flows = tuple(flow for flow in owner.flows if flow.is_input or rules[0].action == "quarantine")
     spec = replace(owner, name=name, flows=flows, expectations=rules, quarantine_of=owner.name, origin=row.at(table))
-    return _with_storage(
-        row, spec, table, f"{table}_partitions", f"{table}_cluster_by", f"{layer}_quarantine_row_filter"
-    )
+    return _with_settings(row, spec, fields.QUARANTINE_FIELDS, table)
 
 
-def _with_storage(row: Block, table: Table, prefix: str, partitions: str, cluster_by: str, row_filter: str) -> Declared:
-    """The settings that a main table and a quarantine table have alike, under different names."""
-    auto = f"{cluster_by}_auto"
-    table = replace(
-        table,
-        path=row.path(f"{prefix}_path_{{env}}"),
-        comment=row.text(f"{prefix}_comment", prose=True),
-        properties=table_properties(row.block(f"{prefix}_properties")),
-        partition_columns=row.columns(partitions),
-        cluster_by=row.columns(cluster_by),
-        cluster_by_auto=row.flag(auto),
-        row_filter=read_row_filter(row, row_filter),
-    )
-    check_layout(row, table, partitions, cluster_by, auto)
-    places = {"partition_columns": partitions, "cluster_by": cluster_by, "row_filter": row_filter}
-    return Declared(table, {label: row.at(name) for label, name in places.items()}, written=row.text(prefix) or "")
+def _with_settings(row: Block, table: Table, settings: Sequence[Field], name_key: str) -> Declared:
+    """Gives a main table or a quarantine table the values of its fields."""
+    table = replace(table, **read_fields(row, settings, table.layer))
+    keys = {field.spec: field.key(table.layer) for field in settings if field.spec}
+    check_layout(row, table, keys["partition_columns"], keys["cluster_by"], keys["cluster_by_auto"])
+    places = {attribute: row.at(key) for attribute, key in keys.items() if row.has(key)}
+    return Declared(table, places, written=row.text(name_key) or "")
 
 
 def check_layout(row: Block, table: Table, partitions: str, cluster_by: str, auto: str) -> None:
-    """Takes the names of those three settings."""
+    """Checks partitioning and clustering. The last three arguments are the keys of those settings in `row`."""
     clustering = cluster_by if table.cluster_by else auto if table.cluster_by_auto else None
     if clustering and table.partition_columns:
         row.exclusive(partitions, clustering)

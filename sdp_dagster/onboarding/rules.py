@@ -1,19 +1,20 @@
-"""Expectation files to Expectations."""
+"""Reads a table's rule files into expectations."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from sdp_dagster.onboarding.fields import Fields, check_keys
+from sdp_dagster.onboarding.blocks import check_keys
+from sdp_dagster.onboarding.field_types import Field, Fields
 from sdp_dagster.project.diagnostics import Diagnostics, Severity, quoted, shown
-from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.names import dagster_name
+from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import Expectation
 from sdp_runtime.spec.model import Action
 
-# If a file has both spellings of a block, the first replaces the second.
-_BLOCKS: dict[Action, tuple[str, ...]] = {
+# The block of a rule file for each action. If a file has both spellings, the first replaces the second.
+BLOCKS: dict[Action, tuple[str, ...]] = {
     "warn": ("expect", "expect_all"),
     "drop": ("expect_or_drop", "expect_all_or_drop"),
     "fail": ("expect_or_fail", "expect_all_or_fail"),
@@ -21,7 +22,24 @@ _BLOCKS: dict[Action, tuple[str, ...]] = {
 }
 _MAX_NAME = 1000
 RULE_BLOCKS = Fields(
-    tuple(name for names in _BLOCKS.values() for name in names), {"expect_or_warn": 'Rename it to "expect".'}
+    "rules",
+    (
+        Field("expect", "map", "forward", "Rules whose failing rows are counted and kept.", old=("expect_or_warn",)),
+        Field("expect_or_drop", "map", "forward", "Rules whose failing rows are dropped."),
+        Field("expect_or_fail", "map", "forward", "Rules whose failing rows stop the table."),
+        Field(
+            "expect_or_quarantine",
+            "map",
+            "forward",
+            "With the lakeflow engine these describe good rows, and a row that fails one moves to quarantine. "
+            "Otherwise they describe bad rows, and a row that meets all is copied there.",
+        ),
+        *(
+            Field(other, "map", "forward", f"Another spelling of {name}.")
+            for name, *others in BLOCKS.values()
+            for other in others
+        ),
+    ),
 )
 
 
@@ -55,12 +73,13 @@ def read_rules(row: Block, layer: str) -> tuple[Expectation, ...]:
 
 
 def _rules_in(row: Block, field: str, flat: bool) -> list[Expectation]:
+    """With `flat`, the file may also hold quarantine rules without a block around them."""
     path = row.side_file(field)
     return (path and row.scope.once(f"rules-{flat}", path, lambda: _read(row, field, path, flat))) or []
 
 
 def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] | None:
-    root = read_document(row.scope.project.view, path, row.scope.diagnostics, row.at(field))
+    root = read_document(row.scope.project.file_system, path, row.scope.diagnostics, row.at(field))
     if root is None:
         return None
     file = Block(root, row.scope, side_file=True)
@@ -70,7 +89,7 @@ def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] |
         if root.value:
             file.error("bad-value", "", "An expectation file must be a map.", "Start with `expect_or_drop:`.")
         else:
-            # `{}` is a choice. No content at all is more likely a save that failed.
+            # Someone may write `{}` on purpose. A file with no content is more likely a save that failed.
             severity: Severity = "error" if root.value is None else "warning"
             file.report(
                 severity, "empty-file", root.at, "The file has no rules.", "Add some, or remove it from its rows."
@@ -80,7 +99,7 @@ def _read(row: Block, field: str, path: Path, flat: bool) -> list[Expectation] |
         return _block_rules(file, "quarantine_copy")
     check_keys(file, RULE_BLOCKS)
     rules = []
-    for action, names in _BLOCKS.items():
+    for action, names in BLOCKS.items():
         present = [name for name in names if name in file.members]
         if len(present) > 1 and file.has(present[1]):
             message = f'"{present[0]}" replaces "{present[1]}", whose rules have no effect.'
@@ -128,6 +147,7 @@ def _warn_about_copies(row: Block, layer: str, rules: list[Expectation]) -> None
 
 
 def with_unique_checks(diagnostics: Diagnostics, rules: list[Expectation]) -> tuple[Expectation, ...]:
+    """Makes sure that no two rules of a table become the same Dagster check."""
     by_check: dict[str, Expectation] = {}
     for rule in rules:
         # A quarantine rule may repeat the name of the drop rule that it pairs with.

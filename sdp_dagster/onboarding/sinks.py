@@ -1,15 +1,18 @@
-"""The sinks of one layer of a row."""
+"""Reads the sinks of one layer of a row."""
 
 import re
 from dataclasses import replace
 
 from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.blocks import check_keys, read_fields
 from sdp_dagster.onboarding.sources import kafka
 from sdp_dagster.onboarding.sources.options import refuse_references
-from sdp_dagster.project.diagnostics import misspelling_of, quoted, shown
-from sdp_dagster.project.documents.block import NAME, Block
+from sdp_dagster.project.diagnostics import closest, quoted, shown
+from sdp_dagster.project.reading.block import NAME, Block
 from sdp_runtime.spec import Sink
 from sdp_runtime.spec.formats import SINK_FORMATS, format_of
+from sdp_runtime.spec.formats.delta import Delta
+from sdp_runtime.spec.formats.kafka import Kafka
 
 _DELTA_OPTIONS = ("path", "tableName", "mergeSchema")
 
@@ -20,20 +23,27 @@ def read_sinks(row: Block, layer: str) -> tuple[Sink, ...]:
         message = "A sink takes a stream, and a snapshot is none."
         row.error("conflicting-settings", field, message, "Put it on a table that reads this one's change feed.")
     for block in row.blocks(field):
-        fields.check_keys(block, fields.SINK)
-        block.require("name", "format", "options")
+        check_keys(block, fields.SINK)
         name, kind = (block.text("name") or "").lower(), block.choice("format", SINK_FORMATS)
-        select, where = block.expressions("select_exp", select=True), block.expressions("where_clause")
+        selection = read_fields(block, fields.SINK.members)
         if not (name and kind and (options := block.block("options"))):
             continue
         if not re.fullmatch(r"[\w-]+", name, re.ASCII):
             block.error("bad-name", "name", f"{quoted(name)} is not a valid name.", "Use letters, digits, - and _.")
-        sink = Sink(kind, name=name, select=tuple(select), where=tuple(where), origin=block.origin)
-        sink = kafka.connected(sink, options) if format_of(sink).is_topic else _delta(sink, options)
+        sink = _with_options(Sink(kind, name=name, origin=block.origin, **selection), options)
         if (other := sinks.setdefault(name.replace("-", "_"), sink)) is not sink:
             message = f"The sink name {quoted(name)} is also at {shown(other.origin)}."
             block.error("duplicate-name", "name", message, "Rename one: checkpoints follow the name.")
     return tuple(sinks.values())
+
+
+def _with_options(sink: Sink, options: Block) -> Sink:
+    match format_of(sink):
+        case Kafka():
+            return kafka.connected(sink, options)
+        case Delta():
+            return _delta(sink, options)
+    return replace(sink, options=options.as_options())
 
 
 def _delta(sink: Sink, block: Block) -> Sink:
@@ -53,6 +63,6 @@ def _delta(sink: Sink, block: Block) -> Sink:
             block.warning(
                 "no-effect", key, f'"{key}" has no effect: a sink appends, with its own checkpoint.', "Remove it."
             )
-        elif (near := misspelling_of(key, _DELTA_OPTIONS)) and near.lower() != key.lower():
+        elif (near := closest(key, _DELTA_OPTIONS)) and near.lower() != key.lower():
             block.warning("unknown-field", key, f"{quoted(key)} is not an option of Delta.", f'Rename it to "{near}".')
     return replace(sink, table=name or None, path=block.path(path), options=options)

@@ -1,4 +1,4 @@
-"""Silver transformation files, and which entry a table gets."""
+"""Reads silver transformation files, and finds the entry for each table."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.blocks import check_keys
 from sdp_dagster.project.diagnostics import closest, quoted, shown
-from sdp_dagster.project.documents.block import Block
 from sdp_dagster.project.documents.document import Node, read_document
+from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import Location
 
 _FIELD = "silver_transformation_json_{env}"
@@ -16,15 +17,17 @@ _FIELD = "silver_transformation_json_{env}"
 
 @dataclass(frozen=True)
 class Transformation:
+    """One entry of a transformation file: its expressions, each with its line."""
+
     select: dict[str, Location] = field(default_factory=dict)
     where: dict[str, Location] = field(default_factory=dict)
     origin: Location = field(default_factory=Location)
-    # False after an error, when its columns cannot be told.
+    # False if an error hides some of its columns.
     whole: bool = True
 
 
 class Transformations:
-    """All files that the rows name. They form one pool, as in SDP-META."""
+    """The entries of all the files that rows name. As in SDP-META, a row can use an entry of another row's file."""
 
     def __init__(self, rows: Iterable[Block]) -> None:
         self._pool: dict[str, list[Transformation]] = defaultdict(list)
@@ -34,8 +37,9 @@ class Transformations:
             path = row.side_file(_FIELD)
             if path and path not in tried:
                 self._add(row, path)
-                # A missing file is reported to each row.
-                tried.update([path] if row.scope.is_readable(path) else [])
+                # A missing file is tried again, so that each row that names it gets the error.
+                if row.scope.is_readable(path):
+                    tried.add(path)
 
     def find(self, row: Block) -> Transformation:
         table, path = row.text("silver_table") or "", row.side_file(_FIELD)
@@ -66,7 +70,7 @@ class Transformations:
         return first
 
     def _add(self, row: Block, path: Path) -> None:
-        root = read_document(row.scope.project.view, path, row.scope.diagnostics, row.at(_FIELD))
+        root = read_document(row.scope.project.file_system, path, row.scope.diagnostics, row.at(_FIELD))
         if root is None:
             return
         if root.value is None:
@@ -77,9 +81,9 @@ class Transformations:
         self._read.add(path)
         file = Block(Node({"transformations": root}, root.at), row.scope, side_file=True)
         for entry in file.blocks("transformations"):
-            fields.check_keys(entry, fields.TRANSFORMATION)
+            check_keys(entry, fields.TRANSFORMATION)
             select = entry.expressions("select_exp", select=True)
             whole = len(select) == len(entry.items("select_exp"))
             found = Transformation(select, entry.expressions("where_clause"), entry.origin, whole)
-            if entry.require("target_table"):
+            if entry.has("target_table"):
                 self._pool[entry.text("target_table") or ""].append(found)

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from sdp_dagster.onboarding.rows import ZORDER
-from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.lineage.queries import aliases
+from sdp_dagster.project.reading.declared import Declared
 from sdp_dagster.project.settings.models import Settings
-from sdp_runtime.lakeflow.conditions import strict
+from sdp_runtime.lakeflow.plan import strict
 from sdp_runtime.spec import AuditColumn, Table
 from sdp_runtime.spec.model import AUDIT_FLAG, AUDIT_NAMES, AUDIT_SYSTEM, AUDIT_TIME
 from sdp_runtime.spec.quoting import literal

@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from sdp_dagster.project.limits import current, spend
 from sdp_runtime.spec import Location
 
 Severity = Literal["error", "warning", "info"]
@@ -65,6 +65,8 @@ def shown_file(file: str | Path) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
+    """One error, warning or note about a line of a project."""
+
     severity: Severity
     code: Code
     at: Location
@@ -83,17 +85,24 @@ class ProjectError(Exception):
         super().__init__("\n".join(str(d) for d in self.diagnostics if d.severity == "error"))
 
 
+class Refusal(Exception):
+    """An error that ends the reading of a file or a statement. Its arguments are those of `Diagnostics.error`."""
+
+    def __init__(self, code: Code, at: Location, message: str, fix: str) -> None:
+        super().__init__(code, at, message, fix)
+
+
 @dataclass
 class Diagnostics:
-    # Keyed, because rows that share a side file or a YAML anchor meet its problems again.
+    """Collects the problems that reading a project finds."""
+
+    # Rows that share a side file or a YAML anchor meet its problems again. The key keeps each problem once.
     _found: dict[object, Diagnostic] = field(default_factory=dict)
 
     def add(self, severity: Severity, code: Code, at: Location, message: str, fix: str) -> None:
         message = _shortened(message)
         key = message if severity == "info" else (code, at, message)
-        if key not in self._found:
-            spend("problems", 1, at)
-            self._found[key] = Diagnostic(severity, code, at, message, _shortened(fix))
+        self._found.setdefault(key, Diagnostic(severity, code, at, message, _shortened(fix)))
 
     def error(self, code: Code, at: Location, message: str, fix: str) -> None:
         self.add("error", code, at, message, fix)
@@ -108,37 +117,34 @@ class Diagnostics:
     def __len__(self) -> int:
         return len(self._found)
 
+    def errors(self) -> list[Diagnostic]:
+        return errors_in(self.in_order())
+
     def in_order(self) -> tuple[Diagnostic, ...]:
         return tuple(sorted(self._found.values(), key=lambda d: d.at))
 
 
+def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
+
+
 def closest(word: str, candidates: Iterable[str], cutoff: float = 0.75) -> str | None:
-    """For a hint. Comparing is slow, so a reading that has given very many goes on without."""
-    budget = current()
-    if not budget.affords("hints", 0):
-        return None
-    names = list(candidates)
-    return _nearest(word, names, cutoff) if budget.affords("hints", _effort(word, names)) else None
+    """The candidate that the word may be a misspelling of."""
+    return _closest(word, tuple(candidates), cutoff)
 
 
-def misspelling_of(word: str, names: Iterable[str], cutoff: float = 0.75) -> str | None:
-    """For a check, among a few fixed names. It always answers."""
-    done, key = current().done, (word, candidates := tuple(names), cutoff)
-    if key not in done:
-        spend("spelling", _effort(word, candidates))
-        done[key] = _nearest(word, candidates, cutoff)
-    found: str | None = done[key]
-    return found
-
-
-def _effort(word: str, names: Sequence[str]) -> int:
-    return min(max(len(word), 16), 200) ** 2 * len(names)
-
-
-def _nearest(word: str, names: Sequence[str], cutoff: float) -> str | None:
+# Comparing is slow, and many rows may repeat one mistake.
+@lru_cache(maxsize=1024)
+def _closest(word: str, names: tuple[str, ...], cutoff: float) -> str | None:
     by_lower = {name[:200].lower(): name for name in names}
     matches = difflib.get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[matches[0]] if matches else None
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names of a list, for a message."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def quoted(text: str, limit: int = 80) -> str:

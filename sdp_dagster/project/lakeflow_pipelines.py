@@ -20,6 +20,8 @@ _MAX_TAGS = 25
 
 @dataclass(frozen=True)
 class LakeflowPipeline:
+    """One pipeline that the project should have on Databricks."""
+
     name: str
     group: str
     # None in combined mode.

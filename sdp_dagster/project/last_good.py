@@ -29,7 +29,7 @@ def remember(project: Project) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         partial = file.with_name(f".{uuid.uuid4().hex}")
-        partial.write_text(project.view.dumps())
+        partial.write_text(project.file_system.dumps())
         partial.replace(file)
     except OSError as error:
         logging.getLogger(__name__).warning("The last good files cannot be kept in %s: %s", file, error.strerror)

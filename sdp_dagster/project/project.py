@@ -8,13 +8,13 @@ from typing import Any, TypeVar, cast
 
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted, shown_file
 from sdp_dagster.project.documents.file_systems import FileSystem, Recording
+from sdp_dagster.project.documents.placeholders import RENAMED, STUB, fill, with_derived
 from sdp_dagster.project.documents.text import read_text
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.names import dagster_name
 from sdp_dagster.project.settings.backends import CAPABILITIES, BackendName
-from sdp_dagster.project.settings.models import SettingsFile, Target
+from sdp_dagster.project.settings.file import SettingsFile
+from sdp_dagster.project.settings.models import Target
 from sdp_dagster.project.settings.paths import PathRewriter, anchored, is_on_databricks
-from sdp_dagster.project.settings.placeholders import RENAMED, STUB, fill, with_derived
 from sdp_dagster.project.settings.placement import check_spark, warehouse_at
 from sdp_runtime.spec import Location, Mode
 from sdp_runtime.spec.secrets import written_credentials
@@ -45,16 +45,18 @@ class Overrides:
 
 
 class Project:
-    def __init__(self, path: Path, overrides: Overrides, view: FileSystem, diagnostics: Diagnostics) -> None:
+    """A project's settings for one target, and the list of its files."""
+
+    def __init__(self, path: Path, overrides: Overrides, file_system: FileSystem, diagnostics: Diagnostics) -> None:
         self.overrides = overrides
         self._diagnostics = diagnostics
-        self.view = view = Recording(view)
+        self.file_system = file_system = Recording(file_system)
         self.path = path = Path(anchored(str(path), Path.cwd()))
-        self.single_file = view.kind(path) != "folder" and path.name not in _SETTINGS_NAMES
-        self.settings_file = SettingsFile(view, _settings_path(view, path, self.single_file), diagnostics)
+        self.single_file = file_system.kind(path) != "folder" and path.name not in _SETTINGS_NAMES
+        self.settings_file = SettingsFile(file_system, _settings_path(file_system, path, self.single_file), diagnostics)
         self.settings = self.settings_file.settings
         home = self.settings_file.path or path
-        self.folder = home if view.kind(home) == "folder" else home.parent
+        self.folder = home if file_system.kind(home) == "folder" else home.parent
         self._home = Location(str(home))
 
         self.target_name, target = self._target()
@@ -146,7 +148,6 @@ class Project:
 
     def filled_at(self, value: T, at: Location) -> T:
         filled: Any = value
-        spend("references", 1, at)
         if isinstance(value, dict):
             filled = {key: self.filled_at(item, at) for key, item in value.items()}
         elif isinstance(value, list):
@@ -167,7 +168,7 @@ class Project:
         return text
 
     def _filled_text(self, text: str, at: Location) -> str:
-        filled, unfilled = fill(text, self.variables, at)
+        filled, unfilled = fill(text, self.variables)
         if left := next(iter(unfilled), None) or STUB.search(filled):
             self._diagnostics.error(
                 "placeholder",
@@ -195,8 +196,8 @@ class Project:
         if not self.settings.onboarding:
             # Side files and data lie here too, so only the content tells.
             patterns = ("*" + "".join(f"[{c}{c.upper()}]" for c in suffix) for suffix in _SUFFIXES)
-            candidates = sorted(p for pattern in patterns for p in _matches(self.view, self.folder, pattern))
-            files = [p for p in candidates if _may_hold_rows(self.view, p)]
+            candidates = sorted(p for pattern in patterns for p in _matches(self.file_system, self.folder, pattern))
+            files = [p for p in candidates if _may_hold_rows(self.file_system, p)]
             if not files and not self.settings_file.has("sql"):
                 self._diagnostics.error(
                     "missing-file",
@@ -221,33 +222,33 @@ class Project:
     def _listed(self, patterns: list[str], *keys: str | int) -> list[Path]:
         files: list[Path] = []
         for i, pattern in enumerate(patterns):
-            if not (found := _matches(self.view, self.folder, pattern)):
+            if not (found := _matches(self.file_system, self.folder, pattern)):
                 at, fix = self.settings_file.at(*keys, i), "Correct it. It starts at the folder of sdp.yml."
                 self._diagnostics.error("missing-file", at, f"No file matches {quoted(pattern)}.", fix)
             files += found
         return files
 
 
-def _may_hold_rows(view: FileSystem, path: Path) -> bool:
-    text = read_text(view, path, Diagnostics())
+def _may_hold_rows(file_system: FileSystem, path: Path) -> bool:
+    text = read_text(file_system, path, Diagnostics())
     # One that cannot be read is taken by its name, so that its problem is reported.
     return "onboarding" in path.name.lower() if text is None else bool(re.search("(?ai)data_flow_", text))
 
 
-def _matches(view: FileSystem, folder: Path, pattern: str) -> list[Path]:
-    found = (Path(anchored(name, folder)) for name in view.glob(folder, pattern))
-    return sorted(path for path in found if view.kind(path) == "file" and path.name not in _SETTINGS_NAMES)
+def _matches(file_system: FileSystem, folder: Path, pattern: str) -> list[Path]:
+    found = (Path(anchored(name, folder)) for name in file_system.glob(folder, pattern))
+    return sorted(path for path in found if file_system.kind(path) == "file" and path.name not in _SETTINGS_NAMES)
 
 
-def _settings_path(view: FileSystem, path: Path, single_file: bool) -> Path | None:
+def _settings_path(file_system: FileSystem, path: Path, single_file: bool) -> Path | None:
     """One onboarding file takes the sdp.yml beside it, or one further up that lists it."""
-    if not single_file and view.kind(path) != "folder":
+    if not single_file and file_system.kind(path) != "folder":
         return path
     for folder in path.parents if single_file else [path]:
-        for candidate in (folder / name for name in _SETTINGS_NAMES if view.kind(folder / name) == "file"):
+        for candidate in (folder / name for name in _SETTINGS_NAMES if file_system.kind(folder / name) == "file"):
             if folder in (path, path.parent):
                 return candidate
-            patterns = SettingsFile(view, candidate, Diagnostics()).settings.onboarding
-            if any(path in _matches(view, folder, pattern) for pattern in patterns):
+            patterns = SettingsFile(file_system, candidate, Diagnostics()).settings.onboarding
+            if any(path in _matches(file_system, folder, pattern) for pattern in patterns):
                 return candidate
     return None

@@ -1,10 +1,11 @@
 """The clauses of `AUTO CDC INTO`, checked like a row's CDC block."""
 
 from sdp_dagster.onboarding.flows import read_cdc
+from sdp_dagster.project.diagnostics import Refusal
 from sdp_dagster.project.documents.document import Node
-from sdp_dagster.project.documents.scope import Scope
+from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.sql.clauses import predicate
-from sdp_dagster.sql.cursor import Cursor, Refusal
+from sdp_dagster.sql.cursor import Cursor
 from sdp_dagster.sql.readers import block
 from sdp_runtime.spec import Cdc, Location
 

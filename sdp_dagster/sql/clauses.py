@@ -6,14 +6,14 @@ from sdp_dagster.onboarding.row_filters import read_row_filter
 from sdp_dagster.onboarding.rows import check_layout
 from sdp_dagster.onboarding.rules import with_unique_checks
 from sdp_dagster.onboarding.sources.options import table_properties
-from sdp_dagster.project.declared import Declared
-from sdp_dagster.project.diagnostics import quoted
+from sdp_dagster.project.diagnostics import Refusal, quoted
 from sdp_dagster.project.documents.document import Node
-from sdp_dagster.project.documents.scope import Scope
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.expressions.ddl import DdlError, canonical_type
 from sdp_dagster.project.names import dagster_name
-from sdp_dagster.sql.cursor import Cursor, Refusal
+from sdp_dagster.project.reading.declared import Declared
+from sdp_dagster.project.reading.scope import Scope
+from sdp_dagster.sql.cursor import Cursor
 from sdp_dagster.sql.readers import block, pairs
 from sdp_runtime.spec import Expectation, Field, Location, Table
 from sdp_runtime.spec.model import Action
@@ -68,7 +68,7 @@ def read_clauses(cursor: Cursor, table: Table, scope: Scope) -> Declared:
 def predicate(cursor: Cursor, what: str) -> str:
     at, text = cursor.at, cursor.text or cursor.fail("a condition")
     try:
-        sql.check(text, False, at)
+        sql.check(text, False)
     except sql.SqlError as error:
         raise Refusal("bad-sql", at, f"{what} does not parse: {error}.", "Write one condition.") from None
     if sql.has_subquery(text) or sql.spans_rows(text):

@@ -9,7 +9,7 @@ from typing import NoReturn
 from sqlglot.dialects.databricks import Databricks
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.diagnostics import Code, misspelling_of, quoted
+from sdp_dagster.project.diagnostics import Refusal, closest, quoted
 from sdp_runtime.spec import Location
 
 STRINGS = (TokenType.STRING, TokenType.RAW_STRING)
@@ -25,13 +25,6 @@ class _Script(Databricks):
 
 
 tokenize = _Script().tokenize
-
-
-class Refusal(Exception):
-    """Ends the reading of a statement."""
-
-    def __init__(self, code: Code, at: Location, message: str, fix: str) -> None:
-        self.code, self.at, self.message, self.fix = code, at, message, fix
 
 
 class Text:
@@ -52,6 +45,8 @@ class Text:
 
 
 class Cursor:
+    """A position in a statement's tokens, which moves on as they are read."""
+
     def __init__(self, source: Text, tokens: list[Token], end: int = 0) -> None:
         """`end` is where to point if there is no token."""
         self.source, self.tokens, self.position, self._end = source, tokens, 0, end
@@ -95,7 +90,7 @@ class Cursor:
     def fail(self, wanted: str, *phrases: str) -> NoReturn:
         word = self.source.of(self.tokens[self.position]) if self else ""
         by_start = {phrase.split()[0]: phrase for phrase in reversed(phrases)}
-        near = misspelling_of(word, by_start) if word.upper() not in by_start else None
+        near = closest(word, by_start) if word.upper() not in by_start else None
         fix = f"Did you mean {by_start[near]}?" if near else "Correct it."
         fix = "End the statement before it with `;`." if word.upper() in ("CREATE", "SET") else fix
         raise Refusal("bad-sql", self.at, f"Expected {wanted}, and found {quoted(word) if word else 'no more'}.", fix)

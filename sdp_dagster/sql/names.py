@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sdp_dagster.project.diagnostics import quoted
-from sdp_dagster.project.documents.block import NAME
-from sdp_dagster.sql.cursor import Refusal
+from sdp_dagster.project.diagnostics import Refusal, quoted
+from sdp_dagster.project.reading.block import NAME
 from sdp_runtime.spec import Location
 
 # A table of someone else's may have a name that ours may not.
@@ -15,7 +14,7 @@ _OUTSIDE_NAME = re.compile(r"\w[\w-]{0,254}", re.ASCII)
 
 @dataclass(frozen=True)
 class Defaults:
-    """From sdp.yml, and from USE."""
+    """The catalog and schema for names that lack them, from sdp.yml and from USE."""
 
     catalog: str | None = None
     schema: str | None = None

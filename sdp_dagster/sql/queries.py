@@ -7,17 +7,17 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.documents.scope import Scope
-from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
+from sdp_dagster.project.diagnostics import Refusal
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, for_parsing, parse_tokens
 from sdp_dagster.project.expressions.sql import cause
 from sdp_dagster.project.limits import MAX_TEXT
 from sdp_dagster.project.lineage.queries import common_table
+from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.sql import readers
-from sdp_dagster.sql.cursor import Cursor, Refusal
+from sdp_dagster.sql.cursor import Cursor
 from sdp_dagster.sql.joins import brackets_of, implied_aliases, loose_joins
 from sdp_dagster.sql.names import Defaults
 from sdp_dagster.sql.query_digest import version
-from sdp_dagster.sql.slips import refuse_slips
 from sdp_dagster.sql.streaming import check_stream
 from sdp_runtime.spec import FileMetadata, Location, Query, Source
 from sdp_runtime.spec.hashing import digest
@@ -30,6 +30,8 @@ _MAX_READS = 1000
 
 @dataclass
 class Compiled:
+    """A query, cut into its own text and the sources that it reads."""
+
     # Text, and what is read. None is the stream.
     pieces: list[str | Source | None] = field(default_factory=list)
     stream: Source = NO_STREAM
@@ -129,9 +131,8 @@ class _Compiler:
 
     def _parsed(self) -> exp.Expr:
         kept = for_parsing(list(self._without_options())) or self._cursor.fail("a query")
-        parsing = Parsing(kept, self._source.text)
         try:
-            found = parsing.statements()
+            found = parse_tokens(kept, self._source.text)
         except (SqlglotError, *BUILDER_ERRORS) as error:
             line = error.errors[0].get("line") if isinstance(error, ParseError) and error.errors else None
             at = Location(self._source.origin.file, self._source.origin.line + (line or kept[0].line) - 1)
@@ -149,7 +150,6 @@ class _Compiler:
             written = f"{{{marker.name}}}" if f"{{{marker.name}}}" in self._source.text else sign + marker.name
             message = f"The query has the marker {written}, which nothing fills in."
             raise Refusal("not-supported", self._at(marker.parent or tree), message, "For a parameter, write ${name}.")
-        refuse_slips(self._source, kept)
         for stream in (stream for stream in tree.find_all(exp.Stream) if stream.find(exp.Select)):
             if not isinstance(stream.this, exp.Table):
                 fix = "Put STREAM before the table inside the query."
@@ -221,6 +221,9 @@ class _Compiler:
             self._bare.append((read, table.name.lower() if view else self._full_name(table)))
         self._gaps[read.first] = read.last, view.version if view else "?"
         self._edits[read.first] = read.last, pieces
+        if self._tokens[read.first - 1].token_type == TokenType.TABLE:
+            # `TABLE name` takes no alias.
+            self._edits[read.first - 1] = read.first - 1, ["SELECT * FROM"]
 
     def _inlined(self, view: Compiled, read: _Read) -> list[str | Source | None]:
         at, name = self._at(read.table), read.table.name

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from sdp_dagster.onboarding.sources import kafka
 from sdp_dagster.onboarding.sources.option_names import AUTO_LOADER_OPTIONS, FILE_FORMATS
-from sdp_dagster.onboarding.sources.options import reader_options
+from sdp_dagster.onboarding.sources.options import delta_options, file_options
 from sdp_dagster.onboarding.sources.reading import file_source
-from sdp_dagster.project.documents.block import Block
+from sdp_dagster.project.diagnostics import Refusal
 from sdp_dagster.project.documents.document import Node
-from sdp_dagster.project.documents.scope import Scope
+from sdp_dagster.project.documents.placeholders import PLACEHOLDER
 from sdp_dagster.project.expressions.ddl import DdlError, parse_schema
-from sdp_dagster.project.settings.placeholders import PLACEHOLDER
-from sdp_dagster.sql.cursor import Cursor, Refusal
+from sdp_dagster.project.reading.block import Block
+from sdp_dagster.project.reading.scope import Scope
+from sdp_dagster.sql.cursor import Cursor
 from sdp_runtime.spec import Location, Source
 from sdp_runtime.spec.formats.files import FIXED_COLUMNS
 from sdp_runtime.spec.formats.kafka import SERVERS
@@ -52,7 +53,7 @@ def _constant(item: Cursor, name: str) -> str:
 
 def table_source(scope: Scope, name: str, options: Cursor | None, at: Location) -> Source:
     given = block(scope, pairs(options, flags=True), at) if options else None
-    return Source("delta", table=name, options=reader_options(given, "delta"), origin=at)
+    return Source("delta", table=name, options=delta_options(given), origin=at)
 
 
 def files(scope: Scope, arguments: Cursor) -> tuple[Source, list[str]]:
@@ -87,7 +88,7 @@ def files(scope: Scope, arguments: Cursor) -> tuple[Source, list[str]]:
             given |= {"rescuedDataColumn": Node(RESCUED, at)} if ddl and not is_off else {}
             hidden = [RESCUED] if is_off and not ddl else []
     owner = block(scope, {"read_files": Node(given, at)}, at)
-    source = replace(source, options=reader_options(owner.block("read_files"), "cloudFiles"))
+    source = replace(source, options=file_options(owner.block("read_files")))
     details = block(scope, {f"source_path_{scope.project.env}": Node(path, at)}, at)
     return file_source(source, details, owner, "read_files"), hidden
 

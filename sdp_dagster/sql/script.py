@@ -8,9 +8,9 @@ from pathlib import Path
 from sqlglot.errors import SqlglotError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.diagnostics import quoted
-from sdp_dagster.project.limits import MAX_TEXT, LimitError
-from sdp_dagster.sql.cursor import STRINGS, Cursor, Refusal, Text, tokenize
+from sdp_dagster.project.diagnostics import Refusal, quoted
+from sdp_dagster.project.limits import MAX_TEXT
+from sdp_dagster.sql.cursor import STRINGS, Cursor, Text, tokenize
 from sdp_runtime.spec import Location
 
 _PARAMETER = re.compile(r"\$\{([\w.-]{1,200})\}")
@@ -73,7 +73,7 @@ def filled(statement: Cursor, parameters: Mapping[str, str], variables: Mapping[
         return statement
     names = _PARAMETER.findall(text)
     if len(text) + sum(len(parameters.get(name) or variables.get(name, "")) for name in names) > MAX_TEXT:
-        raise LimitError(statement.at, "With its parameters, the statement has over 1 MiB.", "Shorten them.")
+        raise Refusal("limit", statement.at, "With its parameters, the statement has over 1 MiB.", "Shorten them.")
     new = Text(_PARAMETER.sub(value, text), statement.at)
     return Cursor(new, _tokens(new))
 

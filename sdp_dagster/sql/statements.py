@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sdp_dagster.project.declared import Declared
-from sdp_dagster.project.diagnostics import quoted, shown
-from sdp_dagster.project.documents.scope import Scope
+from sdp_dagster.project.diagnostics import Refusal, quoted, shown
 from sdp_dagster.project.documents.text import read_text
+from sdp_dagster.project.reading.declared import Declared
+from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.project.settings.models import SqlFiles
 from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE
 from sdp_dagster.sql import script
 from sdp_dagster.sql.auto_cdc import read_auto_cdc
 from sdp_dagster.sql.clauses import read_clauses
-from sdp_dagster.sql.cursor import Cursor, Refusal, Text, tokenize
+from sdp_dagster.sql.cursor import Cursor, Text, tokenize
 from sdp_dagster.sql.names import Defaults
 from sdp_runtime.spec import Flow, Location, Session, Table
 from sdp_runtime.spec.model import NO_STREAM
@@ -45,6 +45,8 @@ class Unread:
 
 @dataclass
 class Feed:
+    """A query that feeds a table, before it is compiled."""
+
     target: str
     # Without its source and query.
     flow: Flow
@@ -55,7 +57,7 @@ class Feed:
 
 
 @dataclass
-class Group:
+class GroupStatements:
     """What a group's files define. Their order does not matter, as in a pipeline."""
 
     # Each with its entry in sdp.yml.
@@ -67,7 +69,9 @@ class Group:
 
 
 class SqlFile:
-    def __init__(self, scope: Scope, entry: SqlFiles, defaults: Defaults, group: Group) -> None:
+    """Reads the statements of one SQL file."""
+
+    def __init__(self, scope: Scope, entry: SqlFiles, defaults: Defaults, group: GroupStatements) -> None:
         self._scope, self._entry, self._defaults, self._group = scope, entry, defaults, group
         self._parameters: dict[str, str] = {}
         self._conf: dict[str, str] = {}
@@ -76,7 +80,7 @@ class SqlFile:
 
     def read(self, path: Path) -> None:
         diagnostics = self._scope.diagnostics
-        text = read_text(self._scope.project.view, path, diagnostics, is_code=True)
+        text = read_text(self._scope.project.file_system, path, diagnostics, is_code=True)
         self._group.whole &= text is not None
         try:
             statements = list(script.statements(text, path)) if text is not None else None
@@ -96,7 +100,7 @@ class SqlFile:
 
     def _refuse(self, refusal: Refusal) -> None:
         self._group.whole = False
-        self._scope.diagnostics.error(refusal.code, refusal.at, refusal.message, refusal.fix)
+        self._scope.diagnostics.error(*refusal.args)
 
     def _statement(self, cursor: Cursor) -> None:
         at = cursor.at

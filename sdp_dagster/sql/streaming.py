@@ -2,8 +2,8 @@
 
 from sqlglot import exp
 
+from sdp_dagster.project.diagnostics import Refusal
 from sdp_dagster.project.lineage.queries import common_table
-from sdp_dagster.sql.cursor import Refusal
 from sdp_runtime.spec import Location
 
 _CLAUSES = {

@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast, get_args
 
-from sdp_dagster.project.declared import Declared
-from sdp_dagster.project.diagnostics import closest, quoted, shown
-from sdp_dagster.project.documents.scope import Scope
-from sdp_dagster.project.limits import MAX_FLOWS, LimitError
-from sdp_dagster.sql.cursor import Refusal
+from sdp_dagster.project.diagnostics import Refusal, closest, quoted, shown
+from sdp_dagster.project.limits import MAX_FLOWS
+from sdp_dagster.project.reading.declared import Declared
+from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.sql.names import Defaults
 from sdp_dagster.sql.queries import Compiled, compile_query
-from sdp_dagster.sql.statements import Feed, Group, SqlFile, Unread
+from sdp_dagster.sql.statements import Feed, GroupStatements, SqlFile, Unread
 from sdp_runtime.spec import Cdc, Flow, Layer, Location, Table
 
 
 def read_sql_files(scope: Scope, other_flows: int = 0) -> list[Declared]:
     """The tables of the project's SQL files. `other_flows` counts towards the limit on a project's flows."""
-    project, groups = scope.project, defaultdict[str, Group](Group)
+    project, groups = scope.project, defaultdict[str, GroupStatements](GroupStatements)
     for path, number in project.sql_files.items():
         entry = project.settings.sql[number]
         given = {"catalog": entry.catalog, "schema": entry.schema_}
@@ -26,12 +25,13 @@ def read_sql_files(scope: Scope, other_flows: int = 0) -> list[Declared]:
         SqlFile(scope, entry, Defaults(catalog, schema), groups[entry.group]).read(path)
         if other_flows + sum(len(group.feeds) for group in groups.values()) > MAX_FLOWS:
             message = f"The project has more than {MAX_FLOWS} flows."
-            raise LimitError(Location(str(path)), message, "Split it into several projects.")
+            scope.diagnostics.error("limit", Location(str(path)), message, "Split it into several projects.")
+            return []
     return [declared for group in groups.values() for declared in _Linker(scope, group).tables()]
 
 
 class _Linker:
-    def __init__(self, scope: Scope, group: Group) -> None:
+    def __init__(self, scope: Scope, group: GroupStatements) -> None:
         self._scope, self._group = scope, group
         self._private = {d.table.name.rpartition(".")[2]: d.table.name for d, _ in group.tables if d.table.private}
         self._views: dict[str, Compiled | Refusal | None] = {}
@@ -74,7 +74,7 @@ class _Linker:
                 declared.loose_joins.extend(compiled.loose_joins)
             except Refusal as refusal:
                 self._group.whole = False
-                self._scope.diagnostics.error(refusal.code, refusal.at, refusal.message, refusal.fix)
+                self._scope.diagnostics.error(*refusal.args)
         if not feeds and self._group.whole:
             message, fix = f"Nothing feeds {table.name}.", "Add AS and a query, or a CREATE FLOW statement."
             self._scope.diagnostics.error("missing-field", table.origin, message, fix)
@@ -100,7 +100,7 @@ class _Linker:
 
 def _check(table: Table, flow: Flow, earlier: list[Flow]) -> None:
     at = flow.origin
-    if flow.is_batch_query != (flow.kind == "materialized" or (flow.once and not flow.cdc)):
+    if flow.is_batch_query != flow.is_batch:
         if flow.is_batch_query:
             fix = "Write FROM STREAM(name) or FROM STREAM read_files(...), or make it a MATERIALIZED VIEW."
             raise Refusal("bad-sql", at, f"The query of the streaming table {table.name} reads no stream.", fix)

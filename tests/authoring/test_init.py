@@ -5,10 +5,8 @@ import os
 import pty
 import re
 import shlex
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import typer
@@ -19,6 +17,7 @@ from typer.testing import CliRunner
 from sdp_dagster.cli.main import app
 from tests.assets.test_ui import BIN, assets_of, serving
 from tests.sandbox import Sandbox, cli, failed_rows
+from tests.tools import actionlint
 
 WORKFLOW = ".github/workflows/pipelines.yml"
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
@@ -32,14 +31,6 @@ def init(folder, *flags, status=0):
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
-def actionlint(workflow):
-    tools = Path.home() / ".cache/sdp-dagster/tools/bin"
-    program = shutil.which("actionlint", path=f"{os.environ['PATH']}{os.pathsep}{tools}")
-    assert program, "Install actionlint, as .ci/run does."
-    linted = subprocess.run([program, "-"], input=workflow, capture_output=True, text=True)
-    return linted.returncode, linted.stdout
 
 
 @pytest.fixture

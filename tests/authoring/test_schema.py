@@ -4,20 +4,18 @@ import copy
 import json
 import re
 from functools import cache
-from typing import Literal
+from typing import Literal, get_args
 
 import pytest
 import yaml
 from jsonschema import Draft7Validator
 from typer.testing import CliRunner
 
-from sdp_dagster.authoring.schema.descriptions import FIELDS
 from sdp_dagster.authoring.schema.files import KINDS, json_schema, read_vocabulary
 from sdp_dagster.authoring.schema.flows import Vocabulary
 from sdp_dagster.authoring.schema.settings import settings_schema
 from sdp_dagster.cli.main import app
-from sdp_dagster.onboarding import fields
-from sdp_dagster.onboarding.sources.reading import _SNAPSHOT_FORMATS
+from sdp_dagster.onboarding.field_types import Single
 from sdp_dagster.project.project import Overrides
 from sdp_dagster.project.registry import read_project
 from sdp_dagster.project.settings import models as settings
@@ -87,7 +85,7 @@ def test_the_schema_and_validate_agree_on_the_type_of_every_field(project):
         project.write(name, content)
     base = project.bronze("t", silver_database_dev="s", silver_table="t")
 
-    for _, needs, (*parents, field), value in CASES:
+    for known, needs, (*parents, field), value in CASES:
         row = holder = project.flows[0] = copy.deepcopy(base | needs)
         for key in parents:
             holder = holder[key]
@@ -100,10 +98,12 @@ def test_the_schema_and_validate_agree_on_the_type_of_every_field(project):
         # Nothing takes a list of lists, so the schema must not either.
         holder[field] = [["x"]]
         assert not passes("onboarding", project.flows[0]), field
-        if fields.shape_of(field) == "text" and not field.startswith(("source_", "create_", "snapshot_")):
+        described = known and known.names.get(field.replace("_dev", "_{env}"))
+        if (not described or described.type in get_args(Single)) and not field.startswith(
+            ("source_", "create_", "snapshot_")
+        ):
             holder[field] = ["x", "y"]
             assert "error:bad-value" in project.problems(), field
-    assert fields.shape_of("snapshot_format").words == _SNAPSHOT_FORMATS
 
 
 MISTAKES = [m for m in (*test_rows.MISTAKES, *test_streams_and_hooks.MISTAKES) if m[1].endswith("unknown-field")]
@@ -217,10 +217,7 @@ def test_side_files_get_the_verdict_of_validate(project, kind, text, accepted):
     assert passes(kind, yaml.safe_load(text)) == accepted
 
 
-def test_every_field_and_setting_has_a_description():
-    names = {name for known in vars(fields).values() if isinstance(known, fields.Fields) for name in known.names}
-    assert set(map(fields.without_layer, names)) - FIELDS.keys() == set()
-
+def test_every_setting_has_a_description():
     models = settings_schema()["definitions"]
     members = [(f"{m}.{name}", member) for m, model in models.items() for name, member in model["properties"].items()]
     assert len(members) > 100

@@ -1,10 +1,7 @@
 """Tolerances, and what CI reads: JUnit, annotations and the documented workflow."""
 
-import os
 import re
 import shlex
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -15,6 +12,7 @@ from sdp_dagster.cli.main import app
 from tests.assets.test_runs import checks, execute
 from tests.sandbox import ROOT
 from tests.standin.cloud import NO_RETRIES
+from tests.tools import actionlint
 
 RULES = {
     "expect_or_drop": dict.fromkeys(("fine", "so so", "bad", "plain"), "id > 0"),
@@ -102,14 +100,11 @@ def test_diagnostics_as_github_annotations(project, monkeypatch):
 
 
 def test_the_documented_workflow_passes_actionlint_and_uses_real_flags():
-    workflow = re.search(r"```yaml\n(name:.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    workflow = re.search(r"```yaml\n(name:.*?)```", (ROOT / "docs/guides/ci.md").read_text(), re.DOTALL)[1]
     steps = [step.get("run", "") for job in yaml.safe_load(workflow)["jobs"].values() for step in job["steps"]]
     commands = [shlex.split(step.partition(" >")[0])[1:] for step in steps if step.startswith("sdp-dagster ")]
     assert {name for name, *_ in commands} == {"validate", "plan", "materialize", "deploy"}
     for name, *arguments in commands:
         typer.main.get_command(app).commands[name].make_context(name, arguments)
 
-    if shutil.which("actionlint") is None and not os.environ.get("CI"):
-        pytest.skip("Install actionlint to check the workflow.")
-    linted = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
-    assert (linted.returncode, linted.stdout) == (0, "")
+    assert actionlint(workflow) == (0, "")

@@ -5,7 +5,7 @@ import json
 import dagster as dg
 from pyspark.sql.types import StructType
 
-from sdp_dagster.assets.dataflowspec import dataflowspec_assets
+from sdp_dagster import build_definitions
 from sdp_dagster.dataflowspec import schemas
 from sdp_dagster.project.expressions.ddl import parse_schema
 from tests.dataflowspec.projects import AWKWARD, DDL, every_feature
@@ -39,7 +39,8 @@ def test_schema_json_is_sparks_own(spark):
 
 def test_the_asset_writes_the_layout_and_import_gives_an_empty_plan(lake, tmp_path):
     every_feature(lake, dataflowspec={"asset": True, "author": "{awkward}"})
-    assert dg.materialize(dataflowspec_assets(lake.registry(), "", None)).success
+    assets = build_definitions(lake.registry()).assets
+    assert dg.materialize([a for a in assets if "dataflowspec" in a.group_names_by_key.values()]).success
 
     bronze, silver = (lake.table(f"sdp_meta.{layer}_dataflowspec") for layer in ("bronze", "silver"))
     assert (layout(bronze), layout(silver)) == (BRONZE, SILVER)

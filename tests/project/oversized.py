@@ -70,12 +70,6 @@ def listed(files):
     return files | {"sdp.yml": {"onboarding": ["onboarding*"]}}
 
 
-def circle(folder):
-    for name in "ab":
-        (folder / name).symlink_to(".")
-    return rows() | {"sdp.yml": {"onboarding": ["**/**/**/*.json"]}}
-
-
 def nest(opening, inner, closing, depth):
     return opening * depth + inner + closing * depth
 
@@ -84,13 +78,7 @@ def nest(opening, inner, closing, depth):
 QUICK = {
     "long value": (lambda: listed(filled('["😀', "a", '"]')), "limit"),
     "open quotes": (lambda: listed({"onboarding.json": '["' + '\\"' * 400_000}), "syntax"),
-    "directives": (lambda: listed({"onboarding.yml": "".join(f"%TAG !a{i}! b\n" for i in range(200_000))}), "limit"),
-    "variables": (lambda: rows(source_system="{a}" * 9000) | {"sdp.yml": {"variables": {"a": "x" * MIB}}}, "limit"),
     "long rule": (lambda: ruled("a+" * 400_000 + "a"), "bad-sql"),
-    "nested calls": (
-        lambda: ruled(*(nest(f"{f}(", a, ")", 18) for f in ("struct", "date", "interval ") for a in ("a", "+"))),
-        "bad-sql",
-    ),
     "long DDL": (lambda: typed(columns(200_000)), "limit"),
     "deep DDL": (lambda: typed("a " + nest("ARRAY<", "INT", ">", 5000)), "bad-ddl"),
     "cycles": (lambda: reading(2000, lambda i: f"t{i}"), "cycle"),
@@ -99,51 +87,29 @@ QUICK = {
     "options": (lambda: rows(bronze_reader_options={"cloudFiles.format": "json", **numbered(30_000, "fs.")}), None),
     "wide select": (lambda: selected([f"c{i}" for i in range(30_000)], columns(30_000)), None),
     "credentials": (lambda: rows(bronze_table_properties={"jaas.config": "secret" * 50_000}), None),
-    "links in a circle": (circle, None),
 }
 # These take seconds each.
 SLOW = {
     "numbers": (lambda: listed(filled("[", "1,", "1]")), "limit"),
     "maps": (lambda: listed(filled("[", "{},", "{}]")), "limit"),
-    "most maps": (lambda: listed({"onboarding.json": "[" + "{}," * 1_999_000 + "{}]"}), "limit"),
     "blank lines": (lambda: filled('["data_flow_id 😀"', "\n", "]"), "bad-value"),
     "wide values": (lambda: filled('["data_flow_id"', ',"😀' + "a" * 1000 + '"', "]"), "bad-value"),
     "YAML items": (lambda: in_yaml("", "- a\n"), "limit"),
     "YAML anchors": (lambda: listed({"onboarding.yml": "".join(f"- &a{i} b\n" for i in range(2_100_000))}), "limit"),
-    "YAML documents": (lambda: in_yaml("", "---\n"), "syntax"),
-    "YAML braces": (lambda: in_yaml("# 😀\n", "#{a}" + " " * 40 + "\n"), "empty-file"),
     "YAML value": (lambda: in_yaml("", "a", "😀"), "limit"),
     "YAML blank lines": (lambda: in_yaml("", "\n", "]"), "syntax"),
-    "many full files": (lambda: listed({f"onboarding{i}.json": b" " * FULL for i in range(17)}), "limit"),
     "many settings": (lambda: rows() | {"sdp.yml": {"targets": numbered(99_000, value={})}}, "unknown-target"),
-    "unknown settings": (lambda: rows() | {"sdp.yml": numbered(99_000)}, "limit"),
-    "unknown keys": (lambda: rows(**numbered(500_000, "bronze_table_")), "limit"),
-    "unknown columns": (lambda: selected([f"d{i}" for i in range(50_000)], columns(50_000)), "limit"),
-    "near names": (lambda: reading(20_000, lambda i: f"t{i}x"), None),
-    "much SQL": (lambda: ruled(*(f"a IN ({'1,' * 40_000}{i})" for i in range(600))), "limit"),
-    "much nesting": (lambda: ruled(*(nest("struct(", f"a{i}", ")", 30) for i in range(50_000))), "limit"),
-    "much nested DDL": (
-        lambda: typed(", ".join(f"a{i} {nest('STRUCT<a:', 'INT', '>', 30)}" for i in range(3000))),
-        None,
-    ),
-    "chained aliases": (
-        lambda: selected(["c0 AS a0", *(f"a{i} + c{i} AS a{i + 1}" for i in range(20_000))], columns(20_000)),
-        "limit",
-    ),
-    "shared DDL": (lambda: typed(columns(10_000), 20_000), "limit"),
-    "shared rules": (lambda: ruled(*["a > 0"] * 10_000, count=20_000), "limit"),
     "long hook": (
         lambda: rows() | {"h.py": "a=1\n" * (MIB // 4), "sdp.yml": {"hooks": {"source_formats": {"a": "h.py:a"}}}},
         None,
     ),
-    "patterns": (lambda: rows() | {"a/x": "", "b/x": "", "sdp.yml": {"onboarding": ["*/../" * 40 + "x"]}}, "limit"),
     "most flows": (lambda: typed(columns(30), 20_000, bronze_table_comment="x" * 2800), None),
 }
 
 
 def write(case, folder):
     make, _ = (QUICK | SLOW)[case]
-    for name, content in (make(folder) if make is circle else make()).items():
+    for name, content in make().items():
         content = content if isinstance(content, str | bytes) else json.dumps(content)
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())

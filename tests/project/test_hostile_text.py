@@ -172,7 +172,7 @@ def test_damaged_bytes(original, data, name):
 def test_sql_is_refused_or_stays_inside_brackets(text, select):
     sql.policy_columns(f"ROW FILTER f ON ({text})")
     try:
-        sql.check(text, select, Location())
+        sql.check(text, select)
     except sql.SqlError:
         return
     sql.canonical(text, select)
@@ -192,14 +192,17 @@ def test_ddl_is_refused_or_can_be_compared(text):
     except DdlError:
         hints = ()
     for hint in hints:
-        canonical_type(hint.type)
+        assert canonical_type(canonical_type(hint.type)) == canonical_type(hint.type)
     try:
         schema = parse_schema(text)
     except DdlError:
         return
-    comments(schema.ddl)
+    # What is stored parses again to the same columns, and a type has one spelling.
+    assert parse_schema(schema.ddl).fields == schema.fields
+    assert list(comments(schema.ddl)) == [field.name.lower() for field in schema.fields]
     for field in schema.fields:
-        struct_fields(field.type)
+        assert canonical_type(field.type) == field.type
+        assert not struct_fields(field.type) or field.type.startswith("struct<")
 
 
 @fuzzed(300)

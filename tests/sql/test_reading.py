@@ -93,7 +93,6 @@ def test_parameters_are_sql_and_variables_stay_text(shop):
         (f"{MV} AS SELECT 1 AS a\n{MV}2 AS SELECT 1", "bad-sql", 2, "`;`"),
         (f"SET a = 1\n{MV} AS SELECT 1", "bad-sql", 1, "`;`"),
         (f"\n{MV} AS\nSELECT id FROM b.orders WHERE", "bad-sql", 3, "does not parse"),
-        (f"{MV} AS SELECT id,\nFROM b.orders", "bad-sql", 1, "comma"),
         (f"{MV} AS SELECT 'a", "bad-sql", 1, "not closed"),
         (f"{MV} AS DELETE FROM b.orders", "bad-sql", 1, "SELECT"),
         (f"{MV} AS", "bad-sql", 1, "a query"),
@@ -154,17 +153,7 @@ def test_parameters_are_sql_and_variables_stay_text(shop):
         (f"SET a = x; {MV} AS SELECT '\\${{a}}' AS a", "bad-sql", 1, "backslash"),
         ("SET timezone = UTC", "no-effect", 1, "sdp.yml"),
         ("-- Databricks notebook source\n-- MAGIC %sql\n-- MAGIC SELECT 1", "not-supported", 2, "%sql"),
-        (f"{MV} AS SELECT , id FROM b.orders", "bad-sql", 1, "SELECT before a comma"),
         (f"{MV} AS SELECT id FROM {{catalog}}.b.orders", "not-supported", 1, "marker {catalog}"),
-        (f"{MV} AS AS SELECT 1 a", "bad-sql", 1, "one AS too many"),
-        (f"{MV} AS SELECT id FROM\nFROM b.orders", "bad-sql", 1, "one FROM too many"),
-        (f"{ST} AS SELECT id FROM STREAM STREAM b.orders", "bad-sql", 1, "one STREAM too many"),
-        (f"{MV} AS SELECT id\nFROM b.orders AS", "bad-sql", 2, "AS at the end"),
-        (f"{MV} AS SELECT id,\nFROM b.orders", "bad-sql", 1, "a comma before FROM"),
-        (f"{MV} AS SELECT * EXCEPT (id,) FROM b.orders", "bad-sql", 1, "a comma before a closing bracket"),
-        (f"{MV} AS SELECT id FROM b.orders GROUP BY id,\nORDER BY id", "bad-sql", 1, "a comma before ORDER BY"),
-        (f"{MV} AS SELECT id FROM b.orders GROUP BY", "bad-sql", 1, "GROUP BY at the end"),
-        (f"{MV} AS SELECT id FROM b.orders JOIN b.customers USING ()", "bad-sql", 1, "after USING are empty"),
         (f"{ST} AS SELECT id FROM STREAM (SELECT id FROM b.orders)", "bad-sql", 1, "not a query"),
         (f"{MV} AS FROM read_files('a.csv') |> EXTEND _metadata.file_name AS f", "not-supported", 1, "with FROM"),
         (f"{MV} AS SELECT _metadata.file_name AS f FROM (FROM read_files('a.csv'))", "not-supported", 1, "with FROM"),
@@ -204,12 +193,30 @@ def test_a_mistake_gets_its_line_and_fix(shop, text, code, line, words):
         "SELECT o.from, o.as, o.using FROM theirs.mail o",
         "FROM read_files('a.csv') |> SELECT _metadata.file_name AS f",
         "SELECT o.from FROM theirs.mail o",
+        "FROM b.customers |> DROP name",
+        "FROM b.customers |> SET name = upper(name)",
+        "TABLE b.customers",
+        "SELECT * FROM b.customers UNION ALL TABLE b.customers",
         "(SELECT id FROM b.orders) EXCEPT (SELECT customer_id FROM b.customers)",
     ],
 )
 def test_a_sound_query_gets_no_diagnostic(shop, query):
     assert table(shop, f"{MV} AS {query}").is_view
     dg.Definitions.validate_loadable(build_definitions(shop.registry()))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "b.orders LEFT ANTI JOIN b.customers USING (customer_id)",
+        "(SELECT o.* FROM b.orders o JOIN theirs.mail USING (id))",
+    ],
+)
+def test_a_star_keeps_the_columns_in_their_order(shop, source):
+    table(shop, f"{MV} AS SELECT * FROM {source}")
+
+    columns = shop.registry().columns
+    assert list(columns["x.v"]) == list(columns["b.orders"])
 
 
 def test_lineage_checks_and_jobs_in_dagster(shop):

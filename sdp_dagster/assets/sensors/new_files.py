@@ -8,8 +8,8 @@ from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.cursor import StoredCursor
 from sdp_dagster.assets.sensors.turns import Turns
 from sdp_dagster.changes.plan import Dependants
-from sdp_dagster.changes.render import some
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.hashing import digest
 

@@ -11,10 +11,9 @@ from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors import run_tags
 from sdp_dagster.assets.sensors.cursor import StoredCursor
 from sdp_dagster.changes import ledger
-from sdp_dagster.changes.render import some
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project import last_good
-from sdp_dagster.project.diagnostics import Diagnostic
+from sdp_dagster.project.diagnostics import Diagnostic, some
 from sdp_dagster.project.registry import read_project
 from sdp_runtime.spec.hashing import digest
 
@@ -110,9 +109,9 @@ class _Tick:
     def _await_files(self) -> str | None:
         """The reason to wait, until the files are unchanged for two ticks, valid and loaded."""
         project, state = self._registry.project, self._state
-        loaded = self._registry.broken_files or project.view
+        loaded = self._registry.broken_files or project.file_system
         disk = None if loaded.is_current() else read_project(project.path, project.overrides)
-        before, state.seen = state.seen, (disk.project.view if disk else loaded).stamp
+        before, state.seen = state.seen, (disk.project.file_system if disk else loaded).stamp
         if before != state.seen:
             # A file that is half saved often parses.
             return "Waiting for the next tick to see the same files."

@@ -24,11 +24,11 @@ def add_flows(request: AddRequest) -> AddOutcome:
     """Writes all of the outcome's files, or none."""
     if misuse := request.misuse():
         return AddOutcome(error=misuse)
-    view, findings = Confined(request.root), Findings()
+    file_system, findings = Confined(request.root), Findings()
     try:
-        site = locate(request, view)
+        site = locate(request, file_system)
         with turn_in(site.folder):
-            outcome = _add(request, Existing(site, request, view), findings)
+            outcome = _add(request, Existing(site, request, file_system), findings)
     except AddError as error:
         outcome = AddOutcome(error=str(error))
     except ProjectError as error:

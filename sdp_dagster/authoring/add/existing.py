@@ -11,10 +11,10 @@ from sdp_dagster.authoring.add.request import AddError, AddRequest
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, ProjectError, shown_file
 from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.documents.file_systems import FileSystem
+from sdp_dagster.project.documents.placeholders import fill
 from sdp_dagster.project.project import Overrides, Project
 from sdp_dagster.project.registry import read_project
 from sdp_dagster.project.settings.paths import anchored
-from sdp_dagster.project.settings.placeholders import fill
 from sdp_runtime.spec import Source, Table
 
 _SUFFIXES = (".yml", ".yaml", ".json")
@@ -22,6 +22,8 @@ _SUFFIXES = (".yml", ".yaml", ".json")
 
 @dataclass(frozen=True)
 class Row:
+    """An onboarding row that the project has already, as it is written."""
+
     file: Path
     fields: dict[str, Any]
 
@@ -44,19 +46,19 @@ class Site:
     file: Path | None
 
 
-def locate(request: AddRequest, view: Confined) -> Site:
+def locate(request: AddRequest, file_system: Confined) -> Site:
     """Ids and names are unique in a whole project, so one of its files stands for all of it."""
-    path = Path(anchored(str(request.path), view.start))
-    view.require(path)
-    if view.kind(path) is None and (path.suffix.lower() not in _SUFFIXES or path.stem == "sdp"):
+    path = Path(anchored(str(request.path), file_system.start))
+    file_system.require(path)
+    if file_system.kind(path) is None and (path.suffix.lower() not in _SUFFIXES or path.stem == "sdp"):
         raise AddError(f"{shown_file(path)} does not exist. Name a project, or an onboarding file to create.")
-    project = _settings(path, request.overrides, _with_file(view, path))
-    if view.kind(project.folder) != "folder":
+    project = _settings(path, request.overrides, _with_file(file_system, path))
+    if file_system.kind(project.folder) != "folder":
         raise AddError(f"The folder {shown_file(project.folder)} does not exist. Create it first.")
     if not project.single_file:
         return Site(path, project.folder, None)
     settings = project.settings_file.path
-    if settings and not _lists(settings, request.overrides, view, path):
+    if settings and not _lists(settings, request.overrides, file_system, path):
         raise unlisted(path)
     return Site(settings or path, project.folder, path)
 
@@ -66,28 +68,32 @@ def unlisted(file: Path) -> AddError:
 
 
 class Existing:
-    def __init__(self, site: Site, request: AddRequest, view: Confined) -> None:
+    """The project that `add` adds to: its rows, its tables, and the file that gains the new rows."""
+
+    def __init__(self, site: Site, request: AddRequest, file_system: Confined) -> None:
         """Raises ProjectError if the project has errors, other than having no rows yet."""
-        self.view, self.path, self.overrides = view, site.path, request.overrides
+        self.file_system, self.path, self.overrides = file_system, site.path, request.overrides
         self.notes: list[str] = []
         file = site.file
-        if file is None and not (empty := _settings(site.path, self.overrides, view)).files:
+        if file is None and not (empty := _settings(site.path, self.overrides, file_system)).files:
             file = _first_file(empty)
-        seen = _with_file(view, file) if file else view
+        seen = _with_file(file_system, file) if file else file_system
         self.registry = read_project(site.path, self.overrides, seen)
         self.project = self.registry.project
-        self.rows = [row for path in self.project.files for row in _rows(self.project.view, path)]
+        self.rows = [row for path in self.project.files for row in _rows(self.project.file_system, path)]
         self.file = file or self._choose_file(request.group)
         if errors := [d for d in self.registry.diagnostics if d.severity == "error" and not self._may_pass(d)]:
             raise ProjectError(errors)
-        view.require(self.file)
+        file_system.require(self.file)
         if self.project.single_file:
             self._note_neighbours()
-        content = seen.read(self.file) if self.file not in self.project.files else self.project.view.read(self.file)
-        if isinstance(content, str) and view.kind(self.file):
+        content = (
+            seen.read(self.file) if self.file not in self.project.files else self.project.file_system.read(self.file)
+        )
+        if isinstance(content, str) and file_system.kind(self.file):
             raise AddError(f"Cannot read {shown_file(self.file)}: {content}. Name another file.")
         # None for a file that is to be created.
-        self.content = content if view.kind(self.file) and isinstance(content, bytes) else None
+        self.content = content if file_system.kind(self.file) and isinstance(content, bytes) else None
 
     @cached_property
     def environments(self) -> list[str]:
@@ -132,7 +138,9 @@ class Existing:
     def _note_neighbours(self) -> None:
         """Without an sdp.yml, the files of a folder may be one project or alternatives."""
         folder = self.project.folder
-        if other := next((f for f in _settings(folder, self.overrides, self.view).files if f != self.file), None):
+        if other := next(
+            (f for f in _settings(folder, self.overrides, self.file_system).files if f != self.file), None
+        ):
             self.notes.append(
                 f"Ids, names and sources were not compared with those of {shown_file(other)}. "
                 "If the files are one project, list them under `onboarding` in an sdp.yml."
@@ -144,16 +152,16 @@ class Existing:
         return no_files or (error.code, error.at.file) == ("empty-file", str(self.file))
 
 
-def _settings(path: Path, overrides: Overrides, view: FileSystem) -> Project:
-    return Project(path, overrides, view, Diagnostics())
+def _settings(path: Path, overrides: Overrides, file_system: FileSystem) -> Project:
+    return Project(path, overrides, file_system, Diagnostics())
 
 
-def _with_file(view: FileSystem, file: Path) -> FileSystem:
-    return view if view.kind(file) else Overlay(view, {file: b""})
+def _with_file(file_system: FileSystem, file: Path) -> FileSystem:
+    return file_system if file_system.kind(file) else Overlay(file_system, {file: b""})
 
 
-def _lists(settings: Path, overrides: Overrides, view: FileSystem, file: Path) -> bool:
-    project = _settings(settings, overrides, _with_file(view, file))
+def _lists(settings: Path, overrides: Overrides, file_system: FileSystem, file: Path) -> bool:
+    project = _settings(settings, overrides, _with_file(file_system, file))
     if project.settings.onboarding:
         return file in project.files
     return file.parent == project.folder and file.suffix.lower() in _SUFFIXES
@@ -166,7 +174,7 @@ def _first_file(project: Project) -> Path:
     return file if file.suffix else file.with_suffix(".yml")
 
 
-def _rows(view: FileSystem, file: Path) -> list[Row]:
-    root = read_document(view, file, Diagnostics())
+def _rows(file_system: FileSystem, file: Path) -> list[Row]:
+    root = read_document(file_system, file, Diagnostics())
     nodes = [] if root is None else root.value if isinstance(root.value, list) else [root]
     return [Row(file, cast(dict[str, Any], node.plain())) for node in nodes if isinstance(node.value, dict)]

@@ -10,7 +10,7 @@ from sdp_dagster.project.documents.file_systems import FileSystem, Kind
 
 
 class Confined(FileSystem):
-    """Has nothing outside its root. Without one, it is the disk."""
+    """The disk without anything outside a root folder. With no root, it is the whole disk."""
 
     def __init__(self, root: Path | None) -> None:
         self._root = Path(os.path.realpath(root)) if root else None
@@ -35,19 +35,21 @@ class Confined(FileSystem):
 
 
 class Overlay(FileSystem):
-    def __init__(self, view: FileSystem, files: Mapping[Path, bytes]) -> None:
-        self._view, self._files = view, files
+    """Another file system, with some files added or replaced in memory."""
+
+    def __init__(self, file_system: FileSystem, files: Mapping[Path, bytes]) -> None:
+        self._file_system, self._files = file_system, files
 
     def kind(self, path: Path) -> Kind:
-        return "file" if path in self._files else self._view.kind(path)
+        return "file" if path in self._files else self._file_system.kind(path)
 
     def read(self, path: Path) -> bytes | str:
-        return self._files[path] if path in self._files else self._view.read(path)
+        return self._files[path] if path in self._files else self._file_system.read(path)
 
     def glob(self, folder: Path, pattern: str) -> list[str]:
         names = (str(path) if os.path.isabs(pattern) else os.path.relpath(path, folder) for path in self._files)
         ours = (name for name in names if _matches(Path(name).parts, Path(pattern).parts))
-        return sorted({*self._view.glob(folder, pattern), *ours})
+        return sorted({*self._file_system.glob(folder, pattern), *ours})
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -85,6 +85,8 @@ def _wanted(option: str, value: str) -> str | None:
 
 @dataclass(frozen=True)
 class AddedFlow:
+    """One row that `add` wrote, or would write."""
+
     id: str
     group: str
     source_format: str
@@ -98,6 +100,8 @@ class AddedFlow:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A source that got no row, and why."""
+
     source: str
     code: Literal["known", "partly_read", "unusable"]
     reason: str
@@ -105,6 +109,8 @@ class Skipped:
 
 @dataclass(frozen=True)
 class FileChange:
+    """A file that `add` created or added to."""
+
     path: Path
     created: bool
     # All of a new file. Of an existing one, the rows that it gains.
@@ -113,6 +119,8 @@ class FileChange:
 
 @dataclass(frozen=True)
 class AddOutcome:
+    """All that `add` did, or the reason why it did nothing."""
+
     flows: tuple[AddedFlow, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     # The onboarding file comes first. Empty after a failure.

@@ -13,9 +13,9 @@ from sdp_dagster.authoring.init.wheel import own_wheel
 from sdp_dagster.authoring.schema.files import modeline, schema_files
 from sdp_dagster.authoring.schema.flows import Vocabulary
 from sdp_dagster.project.diagnostics import Diagnostics, quoted, shown_file
-from sdp_dagster.project.documents.block import NAME
 from sdp_dagster.project.documents.file_systems import FileSystem
 from sdp_dagster.project.project import Overrides, Project
+from sdp_dagster.project.reading.block import NAME
 
 DEFAULT_CATALOG = "main"
 # `validate` would refuse the project.
@@ -37,6 +37,8 @@ class InitError(Exception):
 
 @dataclass(frozen=True)
 class Created:
+    """The files that `init` wrote, and its notes for the user."""
+
     # From the project's folder.
     files: list[str]
     notes: list[str]
@@ -57,21 +59,23 @@ def default_schema(folder: Path) -> str:
     return name if NAME.fullmatch(name) else f"sdp_{name}".rstrip("_")
 
 
-def check_vacant(folder: Path, view: FileSystem) -> None:
+def check_vacant(folder: Path, file_system: FileSystem) -> None:
     """A new sdp.yml would also change what a folder of bare onboarding files means."""
-    if view.kind(folder.absolute()) != "folder":
+    if file_system.kind(folder.absolute()) != "folder":
         _check_place(folder, folder / "sdp.yml")
         return
-    project = Project(folder, Overrides(), view, Diagnostics())
+    project = Project(folder, Overrides(), file_system, Diagnostics())
     if found := project.settings_file.path or next(iter(project.files), None):
         fix = "Choose another folder, or extend that project with `sdp-dagster add`."
         raise InitError(f"{shown_file(found)} exists, so the folder is a project already. {fix}")
 
 
-def create_project(folder: Path, catalog: str, schema: str, view: FileSystem, standalone: bool = True) -> Created:
+def create_project(
+    folder: Path, catalog: str, schema: str, file_system: FileSystem, standalone: bool = True
+) -> Created:
     """One that is not `standalone` lies in a Dagster project, which has its own workspace and CI."""
     catalog, schema = checked_name(catalog), checked_name(schema)
-    check_vacant(folder, view)
+    check_vacant(folder, file_system)
     # In quotes, so that `no`, `null` and `1e3` stay text for every reader of YAML.
     answers = {"catalog": catalog, "schema": schema, "pipeline_prefix": f"sdp-{catalog}-{schema}"[:100]}
     fills = {name: json.dumps(value) for name, value in answers.items()} | {"database": f"{catalog}.{schema}"}
@@ -82,7 +86,7 @@ def create_project(folder: Path, catalog: str, schema: str, view: FileSystem, st
     if standalone:
         wheel, content = own_wheel()
         files[f"vendor/{wheel}"] = content
-        way = _way_in_repository(folder, view)
+        way = _way_in_repository(folder, file_system)
         fills |= {"wheel": f"vendor/{wheel}", "folder": _text(way), "report": _text(way / "junit.xml")}
         texts |= {
             "README.md": templates.README,
@@ -110,12 +114,12 @@ def _filled(template: str, fills: Mapping[str, str]) -> str:
     return re.sub(r"@(\w+)@", lambda match: fills[match[1]], template)
 
 
-def _way_in_repository(folder: Path, view: FileSystem) -> Path:
+def _way_in_repository(folder: Path, file_system: FileSystem) -> Path:
     """From the top of the git repository around the folder. Without one, the folder will be the top."""
     folder = Path(os.path.realpath(folder))
     for top in (folder, *folder.parents):
         # In a worktree or a submodule, it is a file.
-        if view.kind(top / ".git") == "folder" or isinstance(view.read(top / ".git"), bytes):
+        if file_system.kind(top / ".git") == "folder" or isinstance(file_system.read(top / ".git"), bytes):
             return folder.relative_to(top)
     return Path()
 

@@ -12,16 +12,16 @@ from sdp_dagster.project.settings.paths import anchored, fetchable, is_remote
 _OUTSIDE = "it is outside the root folder of the MCP server"
 
 
-class Refusal(Exception):
-    """The text is for the assistant, with the cause and the fix."""
+class ToolRefusal(Exception):
+    """Why a tool does not do what it was asked. The text is for the assistant, with the cause and the fix."""
 
 
 class Root(FileSystem):
-    """Whatever lies outside is a file that cannot be read, so a project that needs it says so, and learns nothing."""
+    """The folder that the MCP server may use. Any path outside it looks like a file that cannot be read."""
 
-    def __init__(self, folder: Path, view: FileSystem | None = None) -> None:
+    def __init__(self, folder: Path, file_system: FileSystem | None = None) -> None:
         self.folder = Path(os.path.realpath(folder))
-        self._view = view or FileSystem()
+        self._file_system = file_system or FileSystem()
 
     def holds(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self.folder)
@@ -30,19 +30,19 @@ class Root(FileSystem):
         """A tool's argument, which starts at the root."""
         path = Path(anchored(text, self.folder))
         if is_remote(text) or not self.holds(path):
-            raise Refusal(f"{text!r} is outside the root folder {self.folder}. Name a path inside it.")
+            raise ToolRefusal(f"{text!r} is outside the root folder {self.folder}. Name a path inside it.")
         if ".git" in map(str.lower, Path(os.path.realpath(path)).relative_to(self.folder).parts):
-            raise Refusal(f"{text!r} is among git's own files. Name another path.")
+            raise ToolRefusal(f"{text!r} is among git's own files. Name another path.")
         return path
 
     def kind(self, path: Path) -> Kind:
         if self.holds(path):
-            return self._view.kind(path)
+            return self._file_system.kind(path)
         # The reader then looks for the copy that `fetch` made.
         return None if fetchable(str(path)) else "file"
 
     def read(self, path: Path) -> bytes | str:
-        return self._view.read(path) if self.holds(path) else _OUTSIDE
+        return self._file_system.read(path) if self.holds(path) else _OUTSIDE
 
     def glob(self, folder: Path, pattern: str) -> list[str]:
         """A part at a time, so that no folder outside is listed. A way out stays as a match, to be reported."""
@@ -58,14 +58,14 @@ class Root(FileSystem):
     def _inside(self, place: Path, part: str) -> list[Path]:
         if glob.escape(part) == part or not self.holds(place):
             return [Path(os.path.normpath(place / part))]
-        return [place / name for name in self._view.glob(place, part)]
+        return [place / name for name in self._file_system.glob(place, part)]
 
     def _below(self, places: Iterable[Path]) -> Iterator[Path]:
         pending, seen = list(places), set()
         for place in pending:
             if not self.holds(place):
                 yield place
-            elif self._view.kind(place) == "folder" and (real := os.path.realpath(place)) not in seen:
+            elif self._file_system.kind(place) == "folder" and (real := os.path.realpath(place)) not in seen:
                 seen.add(real)
                 yield place
                 pending += self._inside(place, "*")

@@ -15,7 +15,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, TextContent, ToolAnnotations
 
 from sdp_dagster.authoring.mcp.process import restrict_process
-from sdp_dagster.authoring.mcp.root import Refusal, Root
+from sdp_dagster.authoring.mcp.root import Root, ToolRefusal
 from sdp_dagster.authoring.mcp.tools import Answer, Reports, Tools
 
 _INSTRUCTIONS = (
@@ -62,7 +62,7 @@ def _served(tool: Callable[..., Answer], turn: threading.Lock) -> Callable[..., 
         try:
             with turn:
                 text = json.dumps(answer := tool(**arguments))
-        except Refusal as refusal:
+        except ToolRefusal as refusal:
             raise ToolError(str(refusal).encode(errors="backslashreplace").decode()) from None
         failed = answer.get("error") is not None
         return CallToolResult(content=[TextContent(text=text)], structured_content=json.loads(text), is_error=failed)

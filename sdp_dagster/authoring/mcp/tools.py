@@ -10,10 +10,10 @@ from pydantic import Field
 from sdp_dagster.authoring.add.command import AddOutcome, AddRequest, add_flows
 from sdp_dagster.authoring.init.project import DEFAULT_CATALOG, InitError, create_project, default_schema
 from sdp_dagster.authoring.mcp.plan import old_version
-from sdp_dagster.authoring.mcp.root import Refusal, Root
+from sdp_dagster.authoring.mcp.root import Root, ToolRefusal
 from sdp_dagster.changes import render
 from sdp_dagster.changes.plan import Dependants, ProjectVersion, plan
-from sdp_dagster.project.diagnostics import closest, shown_file
+from sdp_dagster.project.diagnostics import closest, shown_file, some
 from sdp_dagster.project.lineage.columns import MORE
 from sdp_dagster.project.lineage.tables import shown_query, source_name
 from sdp_dagster.project.project import Overrides
@@ -38,6 +38,8 @@ class Reports:
 
 
 class Tools:
+    """The tools that the MCP server offers, one method each."""
+
     def __init__(self, root: Root, reports: Reports) -> None:
         self._root = root
         self._reports = reports
@@ -53,7 +55,7 @@ class Tools:
         try:
             created = create_project(folder, catalog, default_schema(folder) if schema is None else schema, self._root)
         except InitError as error:
-            raise Refusal(f"Nothing was written. {error}") from None
+            raise ToolRefusal(f"Nothing was written. {error}") from None
         return {"success": True, "files": created.files, "notes": created.notes, "error": None}
 
     def list_tables(
@@ -163,13 +165,17 @@ class Tools:
         patterns = ("sdp.y*ml", "*/sdp.y*ml", "*/*/sdp.y*ml")
         files = (Path(name) for pattern in patterns for name in self._root.glob(self._root.folder, pattern))
         others = [shown_file(file.parent) for file in files if self._root.holds(file)]
-        fix = f"The root has these: {render.some(others)}." if others else "Name an onboarding file, or use init."
-        raise Refusal(f"There is no project at {path!r}. {fix}")
+        fix = (
+            f"The root has these: {some(others, render.NAMES_SHOWN)}."
+            if others
+            else "Name an onboarding file, or use init."
+        )
+        raise ToolRefusal(f"There is no project at {path!r}. {fix}")
 
     def _valid(self, path: str, target: Target, env: Env, variables: Variables) -> Registry:
         registry = self._read(path, target, env, variables)
-        if errors := [diagnostic for diagnostic in registry.diagnostics if diagnostic.severity == "error"]:
-            raise Refusal(f"The project has errors, which the tool validate lists. The first:\n{errors[0]}")
+        if errors := registry.errors:
+            raise ToolRefusal(f"The project has errors, which the tool validate lists. The first:\n{errors[0]}")
         return registry
 
 
@@ -178,10 +184,10 @@ def _full_name(registry: Registry, name: str) -> str:
     if name.lower() in found:
         return name.lower()
     if len(found) > 1:
-        raise Refusal(f"Several tables are called {name!r}. Name one of: {render.some(found)}.")
+        raise ToolRefusal(f"Several tables are called {name!r}. Name one of: {some(found, render.NAMES_SHOWN)}.")
     if not found:
         near = closest(name, [*registry.tables, *(full.rpartition(".")[2] for full in registry.tables)])
-        raise Refusal(f"There is no table {name!r}. {f'Did you mean {near}?' if near else 'Use list_tables.'}")
+        raise ToolRefusal(f"There is no table {name!r}. {f'Did you mean {near}?' if near else 'Use list_tables.'}")
     return found[0]
 
 

@@ -12,13 +12,11 @@ from sdp_dagster.authoring.schema import values as schema_values
 from sdp_dagster.authoring.schema.flows import Vocabulary
 from sdp_dagster.authoring.schema.settings import settings_schema
 from sdp_dagster.authoring.schema.values import Json
+from sdp_dagster.onboarding.files import environments_of
 from sdp_dagster.project.diagnostics import Diagnostics, ProjectError
 from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.documents.file_systems import FileSystem
-from sdp_dagster.project.limits import LimitError
 from sdp_dagster.project.project import Overrides, Project
-from sdp_dagster.project.registry import environments_of
-from sdp_runtime.spec import Location
 
 KINDS = ("onboarding", "rules", "transformations", "settings")
 # Not under .sdp, which git ignores: a fresh clone should complete too.
@@ -56,12 +54,8 @@ def modeline(kind: str, file: str) -> str:
 def read_vocabulary(path: Path) -> tuple[Path, Vocabulary]:
     """With the project's folder. Its files must parse, and may have any other mistake."""
     diagnostics = Diagnostics()
-    try:
-        project = Project(path, Overrides(), FileSystem(), diagnostics)
-        roots = [read_document(project.view, file, diagnostics) for file in project.files]
-    except LimitError as error:
-        diagnostics.error("limit", error.at or Location(str(path)), error.message, error.fix)
-        raise ProjectError(diagnostics.in_order()) from None
+    project = Project(path, Overrides(), FileSystem(), diagnostics)
+    roots = [read_document(project.file_system, file, diagnostics) for file in project.files]
     if not project.settings_file.readable or None in roots or not (project.files or project.settings_file.path):
         raise ProjectError(diagnostics.in_order())
     rows = [row for root in roots if root for row in (root.value if isinstance(root.value, list) else [root])]

@@ -1,21 +1,19 @@
-"""The JSON Schemas of onboarding, rule and transformation files, from the reader's own lists of keys."""
+"""The JSON Schemas of onboarding, rule and transformation files, from the table of fields."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import get_args
 
 from sdp_dagster.authoring.schema import values
-from sdp_dagster.authoring.schema.descriptions import FIELDS
 from sdp_dagster.authoring.schema.values import Json, any_case, one_of, ref
 from sdp_dagster.onboarding import fields
-from sdp_dagster.onboarding.fields import Choice, Fields, Several
+from sdp_dagster.onboarding.field_types import ENV, Choice, Field, Fields, Listed, Mapped, Several
 from sdp_dagster.onboarding.rules import RULE_BLOCKS
 from sdp_dagster.onboarding.sources import kafka, option_names, options
-from sdp_dagster.project.documents.block import FLAG_WORDS
+from sdp_dagster.project.reading.block import FLAG_WORDS
 from sdp_runtime.spec.formats import SOURCE_FORMATS
 from sdp_runtime.spec.formats.kafka import SERVERS
 
-_ENV = "_{env}"
-_REQUIRED = ("data_flow_id", "data_flow_group", "keys", "sequence_by", "scd_type", "flows", "name", "format", "options")
 _SHARED: Json = {
     "text": values.text(),
     "flag": values.flag(FLAG_WORDS),
@@ -24,11 +22,14 @@ _SHARED: Json = {
 }
 
 
+_SHAPES = {"flag": "flag"} | dict.fromkeys(get_args(Listed), "list") | dict.fromkeys(get_args(Mapped), "map")
+
+
 @dataclass(frozen=True)
 class Vocabulary:
-    """What a project adds to the format."""
+    """The environments and source formats of one project, which its schemas offer."""
 
-    # Without any, every suffix passes.
+    # If there are none, a key may end in any environment.
     environments: tuple[str, ...] = ()
     source_formats: tuple[str, ...] = ()
     # A hook takes any details and options.
@@ -36,26 +37,25 @@ class Vocabulary:
 
 
 def onboarding_schema(vocabulary: Vocabulary) -> Json:
-    return _Builder(vocabulary).file(fields.ROW, "row")
+    return _Builder(vocabulary).file(fields.ROW)
 
 
 def transformations_schema() -> Json:
-    schema = _Builder(Vocabulary()).file(fields.TRANSFORMATION, "transformation")
-    schema["definitions"]["transformation"]["required"] = ["target_table"]
-    return schema
+    return _Builder(Vocabulary()).file(fields.TRANSFORMATION)
 
 
 def rules_schema() -> Json:
-    rule = values.described(values.also({"type": "string"}, {"type": ["number", "boolean"]}), FIELDS["rule"])
+    predicate = values.also({"type": "string"}, {"type": ["number", "boolean"]})
+    rule = values.described(predicate, "A Spark SQL predicate over one row. NULL counts as failing.")
     block = values.also({"type": "object", "additionalProperties": rule}, ref("absent"))
     rules = {
         "type": "object",
-        "properties": {name: values.described(block, FIELDS[name]) for name in RULE_BLOCKS.names},
+        "properties": {name: values.described(block, field.description) for name, field in RULE_BLOCKS.names.items()},
         "patternProperties": _dead(RULE_BLOCKS),
         # The lakeflow engine also takes rules without a block around them, but not both forms in one file.
         "if": {"additionalProperties": {"type": ["string", "number", "boolean"]}},
         "else": {
-            "properties": dict.fromkeys((*RULE_BLOCKS.names, *RULE_BLOCKS.dead), True),
+            "properties": dict.fromkeys((*RULE_BLOCKS.names, *RULE_BLOCKS.fixes), True),
             "additionalProperties": False,
         },
     }
@@ -64,9 +64,9 @@ def rules_schema() -> Json:
 
 
 def _dead(known: Fields) -> Json:
-    """As patterns, which editors do not offer."""
+    """The keys that have no effect. They are written as patterns, so that editors do not offer them."""
     by_fix: dict[str, list[str]] = {}
-    for name, fix in known.dead.items():
+    for name, fix in known.fixes.items():
         by_fix.setdefault(fix, []).append(name)
     return {
         f"^{one_of(names)}$": values.refused(f"This key has no effect. {fix}", ref("absent"))
@@ -84,7 +84,7 @@ def _options(names: Iterable[str], prefixes: Iterable[str], others: Json | bool 
         return ref("flag" if name in option_names.FLAG_OPTIONS else "text")
 
     return {
-        "properties": {name: values.described(value(name), FIELDS.get(name)) for name in names},
+        "properties": {name: values.described(value(name), option_names.DESCRIPTIONS.get(name)) for name in names},
         "patternProperties": {f"{any_case(names)}|^{one_of(prefixes)}": ref("text")},
         "additionalProperties": others,
     }
@@ -103,25 +103,23 @@ class _Builder:
         self._vocabulary = vocabulary
         self._definitions = dict(_SHARED)
 
-    def file(self, known: Fields, name: str) -> Json:
-        return {**values.one_or_list(self._named(name, known)), "definitions": self._definitions}
+    def file(self, known: Fields) -> Json:
+        return {**values.one_or_list(self._named(known)), "definitions": self._definitions}
 
-    def _named(self, name: str, known: Fields) -> Json:
-        if name not in self._definitions:
-            required = [key for key in known.names if key in _REQUIRED]
-            self._definitions[name] = {"type": "object", "required": required, **self._keys(known)}
-        return ref(name)
+    def _named(self, known: Fields) -> Json:
+        if known.name not in self._definitions:
+            self._definitions[known.name] = {"type": "object", "required": known.required, **self._keys(known)}
+        return ref(known.name)
 
     def _keys(self, known: Fields) -> Json:
         properties, patterns, conditions = Json(), _dead(known), list[Json]()
-        stems = [name.removesuffix(_ENV) for name in known.names if name.endswith(_ENV)]
         environments = self._vocabulary.environments or ("dev", "prod")
-        for name in known.names:
-            schema = values.described(self._value(name), FIELDS.get(fields.without_layer(name)))
+        for name, field in known.names.items():
+            schema = values.described(self._value(field), field.description)
             keys = [name.replace("{env}", env) for env in environments]
             properties |= dict.fromkeys(keys, schema)
-            if name.endswith(_ENV):
-                other = _other_environment(name.removesuffix(_ENV), stems, environments)
+            if name.endswith(ENV):
+                other = _other_environment(name.removesuffix(ENV), known.stems, environments)
                 patterns[other] = ref("text")
                 if self._vocabulary.environments:
                     # Beside the key of a known environment it is another's. Alone it is a typing mistake.
@@ -133,18 +131,19 @@ class _Builder:
         schema = {"properties": properties, "patternProperties": patterns, "additionalProperties": False}
         return schema | {"allOf": conditions} if conditions else schema
 
-    def _value(self, name: str) -> Json:
-        shape = fields.shape_of(name)
-        if name == "source_details":
+    def _value(self, field: Field) -> Json:
+        if field.name == "source_details":
             # Its keys depend on the format.
             return values.also({"type": "object"}, ref("absent"))
-        if isinstance(shape, Choice):
-            return values.choice((*shape.words, *(self._vocabulary.source_formats if name == "source_format" else ())))
-        if isinstance(shape, Several):
-            return values.also(values.one_or_list(self._named(fields.without_layer(name), shape.fields)), ref("absent"))
-        if isinstance(shape, Fields):
-            return values.also(self._named(fields.without_layer(name), shape), ref("absent"))
-        return ref(shape)
+        match field.type:
+            case Choice(words):
+                own = self._vocabulary.source_formats if field.name == "source_format" else ()
+                return values.choice((*words, *own))
+            case Several(known):
+                return values.also(values.one_or_list(self._named(known)), ref("absent"))
+            case Fields() as known:
+                return values.also(self._named(known), ref("absent"))
+        return ref(_SHAPES.get(field.type, "text"))
 
     def _sources(self, known: Fields) -> list[Json]:
         """The keys of `source_details` and of the reader options, for each format."""

@@ -35,6 +35,8 @@ _Work = list[tuple[LakeflowPipeline, list[Dataset]]]
 
 
 class DatabricksBackend:
+    """Deploys a project's Lakeflow pipelines, and runs tables as their updates."""
+
     keeps_records = False
 
     def __init__(self, registry: Registry, resource: DatabricksClientResource | None) -> None:

@@ -17,6 +17,8 @@ _NO_TABLE = "[TABLE_OR_VIEW_NOT_FOUND]"
 
 
 class WarehouseStore:
+    """Reads and writes the DataflowSpec tables through a SQL warehouse."""
+
     limit: int | None = 16 << 20
 
     def __init__(self, workspace: Workspace, warehouse_id: str, target: Target) -> None:

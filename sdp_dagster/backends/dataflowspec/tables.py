@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sdp_dagster.backends.dataflowspec.store import SpecStore
-from sdp_dagster.changes.render import some
 from sdp_dagster.dataflowspec import statements
 from sdp_dagster.dataflowspec.destination import Destination, SpecTable
 from sdp_dagster.dataflowspec.layout import COLUMNS, DataflowSpecError, Row
 from sdp_dagster.dataflowspec.writing.spec_rows import spec_rows
+from sdp_dagster.project.diagnostics import some
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.registry import Registry
 

@@ -32,6 +32,8 @@ from sdp_runtime.spec.hashing import digest
 
 
 class SparkBackend:
+    """Runs tables on Spark in this process, and keeps them in the target's warehouse."""
+
     keeps_records = True
 
     def __init__(self, registry: Registry) -> None:

@@ -12,6 +12,8 @@ INTERRUPTED = "The run was interrupted. The next one goes on from here."
 
 
 class Cancellation:
+    """Stops the Spark jobs of one run."""
+
     def __init__(self) -> None:
         self.requested = False
         self._tag = f"sdp-{uuid.uuid4().hex}"

@@ -37,6 +37,8 @@ def configured_session(spark: SparkSession, session: Session, conf: Mapping[str,
 
 @dataclass(frozen=True)
 class Context:
+    """What all the tables of one run need: the warehouse, the session, the locks and the guard."""
+
     warehouse: Warehouse
     # Every table of the project, by name.
     tables: Mapping[str, Table]
@@ -68,8 +70,3 @@ class TableReport:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
-
-
-def some(names: list[str], limit: int = 5) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more

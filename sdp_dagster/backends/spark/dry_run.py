@@ -31,6 +31,8 @@ _CHANGE_FEED = {"_change_type": T.StringType(), "_commit_version": T.LongType(),
 
 
 class DryRun:
+    """Works out each table's schema without writing anything."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         # As a run would leave them. None while a table has no source to take a schema from.

@@ -26,6 +26,8 @@ _TIMES = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timestampNTZFor
 
 @dataclass(frozen=True)
 class QueryResult:
+    """The columns and rows that `query` found."""
+
     columns: list[str]
     # JSON objects as Spark wrote them, so that no digit is lost and no time zone applied on the way.
     rows: list[str]

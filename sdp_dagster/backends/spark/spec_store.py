@@ -32,6 +32,8 @@ from sdp_runtime.spec.quoting import delta_path
 
 
 class LocalStore:
+    """Reads and writes the DataflowSpec tables with local Spark."""
+
     limit: int | None = None
 
     def __init__(self, project: Project, run: Registry | None, tables: Iterable[SpecTable] = ()) -> None:

@@ -36,7 +36,7 @@ def fetch(overrides: "Overrides", path: ProjectPath = Path(), as_json: Json = Fa
             out.print(f"Spark will run on {find_java()}.")
     except EngineError as error:
         errors.print(failure := str(error))
-    problems = [diagnostic for diagnostic in registry.diagnostics if diagnostic.severity == "error"]
+    problems = registry.errors
     if not failure and not any(file["error"] for file in files):
         output.print_diagnostics(errors, problems)
     if as_json:

@@ -97,7 +97,7 @@ def _import(folder: Path, request: "Request", sources: dict[str, str], force: bo
         failure = None if registry.valid else "The files are written, and have errors to correct."
     except ProjectError as error:
         diagnostics, failure = list(error.diagnostics), "Nothing was written, because the settings have errors."
-    except (DataflowSpecError, EngineError) as error:
+    except EngineError as error:
         failure = str(error)
     return output.finish({"files": names, "tables": tables}, notes, failure, diagnostics, as_json)
 
@@ -109,7 +109,7 @@ def _origin(request: "Request") -> "Project":
 
     diagnostics = Diagnostics()
     project = Project(request.path, request.overrides, FileSystem(), diagnostics)
-    errors = [d for d in diagnostics.in_order() if d.severity == "error"]
+    errors = diagnostics.errors()
     if errors := [d for d in errors if d.code != "missing-file" or not project.settings_file.readable]:
         raise ProjectError(errors)
     return project

@@ -59,7 +59,7 @@ def onboard(
         with output.stdout_reserved(as_json):
             for written in write_tables(registry, place, store_for(registry.project, place)):
                 tables.append(written)
-    except (DataflowSpecError, EngineError) as error:
+    except EngineError as error:
         failure = str(error)
     out = output.console(stderr=as_json)
     for table in tables:

@@ -10,6 +10,7 @@ from rich.text import Text
 from sdp_dagster.cli import output
 from sdp_dagster.cli.options import Json, ProjectPath, with_project_flags
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 
 if TYPE_CHECKING:
     from sdp_dagster.changes.plan import TableChange
@@ -73,7 +74,7 @@ def plan(
         _print(changes, notes, command)
     gated = [change.name for change in changes if set(fail_on).intersection(change.kinds)]
     if failure or gated:
-        errors.print(failure or f"--fail-on {','.join(fail_on)}: {render.some(gated)}")
+        errors.print(failure or f"--fail-on {','.join(fail_on)}: {some(gated, render.NAMES_SHOWN)}")
     return 1 if failure or gated else 0
 
 
@@ -89,7 +90,7 @@ def _print(changes: "list[TableChange]", notes: list[str], command: str | None) 
             out.print(f"  {reason}", style="red" if reason in change.warnings else None)
         if change.dependants:
             label = "These start over with it" if change.change == "full_refresh" else "Dependants"
-            out.print(f"  {label}: {render.some(change.dependants)}")
+            out.print(f"  {label}: {some(change.dependants, render.NAMES_SHOWN)}")
     out.print(f"\n{render.summary(changes)}" if changes else render.summary(changes))
     if command:
         out.print(f"To do the full refresh: {command}")

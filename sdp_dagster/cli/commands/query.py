@@ -74,7 +74,7 @@ def _place(path: Path | None, overrides: "Overrides") -> tuple[Path | str, dict[
     else:
         project = Project(path, overrides, FileSystem(), diagnostics)
         warehouse, conf = project.warehouse, project.spark_conf
-    if errors := [d for d in diagnostics.in_order() if d.severity == "error"]:
+    if errors := diagnostics.errors():
         raise EngineError("\n".join(str(d) if path else f"{d.message} {d.fix}" for d in errors))
     return warehouse, conf
 

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from sdp_dagster.dataflowspec.layout import DataflowSpecError
+from sdp_dagster.project.documents.placeholders import PLACEHOLDER
 from sdp_dagster.project.names import dagster_name
-from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -17,6 +17,8 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 
 
 class Files:
+    """The files of an imported project, until they are written."""
+
     def __init__(self) -> None:
         # By path from the project's folder.
         self.texts: dict[str, str] = {}

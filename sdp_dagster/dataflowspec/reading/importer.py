@@ -1,22 +1,22 @@
-"""The rows of both tables as the files of a project."""
+"""Turns the rows of both DataflowSpec tables into the files of a project."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sdp_dagster.changes.render import some
 from sdp_dagster.dataflowspec.destination import Destination
 from sdp_dagster.dataflowspec.layout import COLUMNS, DataflowSpecError, Row, present
-from sdp_dagster.dataflowspec.reading.entries import Entry, Fields
+from sdp_dagster.dataflowspec.reading.entries import Entry, Values
 from sdp_dagster.dataflowspec.reading.files import Files, as_yaml
 from sdp_dagster.dataflowspec.reading.project_settings import carried_settings
 from sdp_dagster.dataflowspec.reading.versions import current_rows
-from sdp_dagster.onboarding.fields import LAYERS
+from sdp_dagster.onboarding.field_types import LAYERS
+from sdp_dagster.project.diagnostics import some
 from sdp_dagster.project.project import Project
 
 
 def project_files(stored: Mapping[str, list[Row]], origin: Project, place: Destination, notes: list[str]) -> Files:
-    """`stored` is by layer. `origin` has the settings that the tables cannot hold."""
+    """`stored` holds the rows by layer. The settings that no table holds are taken from the project `origin`."""
     files, rewrites = Files(), dict[str, str]()
     entries = {}
     for layer in LAYERS:
@@ -59,7 +59,7 @@ def _unknown_columns(layer: str, rows: list[Row]) -> Iterator[str]:
         yield message
 
 
-def _joined(bronze: list[Entry], silver: list[Entry]) -> Iterator[Fields]:
+def _joined(bronze: list[Entry], silver: list[Entry]) -> Iterator[Values]:
     """A silver row joins the bronze row of its id and group, if that is what it reads."""
     left = {(entry.group, entry.id): entry for entry in silver}
     for entry in bronze:
@@ -69,13 +69,12 @@ def _joined(bronze: list[Entry], silver: list[Entry]) -> Iterator[Fields]:
     yield from map(_row, left.values())
 
 
-def _row(entry: Entry) -> Fields:
-    head = {"data_flow_id": entry.id, "data_flow_group": entry.group, "source_system": entry.extras.source_system}
-    return present(head) | entry.source | entry.fields
+def _row(entry: Entry) -> Values:
+    return {"data_flow_id": entry.id, "data_flow_group": entry.group} | entry.source | entry.fields
 
 
-def _with_unique_ids(rows: list[Fields], notes: list[str]) -> Iterator[Fields]:
-    """The tables have an id per layer and group, and a project has each once."""
+def _with_unique_ids(rows: list[Values], notes: list[str]) -> Iterator[Values]:
+    """In the tables an id may repeat in another layer or group. In a project it must be unique."""
     taken, seen = {row["data_flow_id"] for row in rows}, set()
     for row in rows:
         old = new = row["data_flow_id"]

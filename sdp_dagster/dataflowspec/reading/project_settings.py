@@ -17,7 +17,7 @@ from sdp_dagster.project.settings.paths import anchored
 
 def carried_settings(origin: Project, place: Destination, groups: Collection[str], files: Files) -> dict[str, Any]:
     """The tables hold one environment, so one target is left. It has a warehouse of its own."""
-    root = origin.settings_file.path and read_document(origin.view, origin.settings_file.path, Diagnostics())
+    root = origin.settings_file.path and read_document(origin.file_system, origin.settings_file.path, Diagnostics())
     settings: Any = (root and root.plain()) or {}
     flags, at = origin.overrides, origin.target_at("paths")
     target = (settings.get("targets") or {}).get(origin.target_name) or {}
@@ -54,7 +54,7 @@ def _sql_entries(origin: Project, files: Files) -> list[dict[str, Any]]:
     """The tables hold no SQL, so its files are copied."""
     copies, diagnostics = defaultdict(list), Diagnostics()
     for path, number in origin.sql_files.items():
-        if (text := read_text(origin.view, path, diagnostics)) is None:
+        if (text := read_text(origin.file_system, path, diagnostics)) is None:
             raise ProjectError(diagnostics.in_order())
         copies[number].append(files.add("sql", path.stem, ".sql", text))
     entries = ((origin.settings.sql[number], names) for number, names in copies.items())
@@ -67,7 +67,7 @@ def _copied(hooks: dict[str, Any] | str, origin: Project, files: Files) -> Any:
         return {name: _copied(item, origin, files) for name, item in present(hooks).items()}
     at, diagnostics = origin.settings_file.at("hooks"), Diagnostics()
     file, _, function = filled(origin, hooks.strip(), at).rpartition(":")
-    code = read_text(origin.view, Path(anchored(file, origin.folder)), diagnostics, at)
+    code = read_text(origin.file_system, Path(anchored(file, origin.folder)), diagnostics, at)
     if code is None:
         raise ProjectError(diagnostics.in_order())
     return f"{files.add('hooks', Path(file).stem, '.py', code)}:{function}"

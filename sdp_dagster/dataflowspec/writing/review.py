@@ -1,17 +1,20 @@
-"""What must not go into the tables, and where SDP-META would make other rows from them than we do."""
+"""Finds what must not go into the DataflowSpec tables, and where SDP-META would build a table differently."""
 
 from collections.abc import Collection, Iterator
 
 from sdp_dagster.dataflowspec.writing.endpoints import has_both_stores, named_secrets
 from sdp_dagster.dataflowspec.writing.spec_rows import settings_used
 from sdp_dagster.onboarding.fields import STORE_SECRET_KEYS
+from sdp_dagster.onboarding.sources.kafka import is_hub
 from sdp_dagster.project.diagnostics import Diagnostic, Diagnostics, quoted
 from sdp_dagster.project.registry import Registry
 from sdp_runtime.spec import Endpoint, Flow, Sink, Table
-from sdp_runtime.spec.formats import SOURCE_FORMATS, format_of
-from sdp_runtime.spec.formats.kafka import SERVERS
+from sdp_runtime.spec.formats import format_of
+from sdp_runtime.spec.formats.delta import Delta
+from sdp_runtime.spec.formats.kafka import SERVERS, Kafka
 from sdp_runtime.spec.secrets import REFERENCE, credentials_in
 
+_FORMATS_OF_SDP_META = ("cloudFiles", "delta", "kafka", "eventhub", "snapshot")
 _SETTINGS = {
     "ansi": "`ansi` is not in the tables, so its pipeline must set spark.sql.ansi.enabled",
     "timezone": "`timezone` is not in the tables, so its pipeline must set spark.sql.session.timeZone",
@@ -21,21 +24,18 @@ _SETTINGS = {
 
 def review(registry: Registry, layers: Collection[str]) -> tuple[Diagnostic, ...]:
     found = Diagnostics()
-    for table in (table for table in registry.tables.values() if table.is_sql):
-        message = f"The DataflowSpec tables have no place for {table.name}, which SQL defines."
-        found.warning("sdp-meta-differs", table.origin, message, "Run its file in a pipeline of its own.")
-    for table in (table for table in registry.tables.values() if table.layer in layers and not table.is_sql):
-        _refuse_credentials(table, found)
-        for difference in _differences(table):
-            message = f"SDP-META would not build {table.name} as sdp-dagster does: {difference}."
-            found.warning("sdp-meta-differs", table.origin, message, "It matters only if SDP-META runs this flow.")
+    for table in registry.tables.values():
+        if table.is_sql:
+            message = f"The DataflowSpec tables have no place for {table.name}, which SQL defines."
+            found.warning("sdp-meta-differs", table.origin, message, "Run its file in a pipeline of its own.")
+        elif table.layer in layers:
+            for at, key, _ in credentials_in(table):
+                message = f"{quoted(key)} holds a credential, which all readers of the DataflowSpec table would see."
+                found.error("security-field", at, message, "Refer to a secret, or move it to the cluster's settings.")
+            for difference in _differences(table):
+                message = f"SDP-META would not build {table.name} as sdp-dagster does: {difference}."
+                found.warning("sdp-meta-differs", table.origin, message, "It matters only if SDP-META runs this flow.")
     return found.in_order()
-
-
-def _refuse_credentials(table: Table, found: Diagnostics) -> None:
-    for at, key, _ in credentials_in(table):
-        message = f"{quoted(key)} holds a credential, which all readers of the DataflowSpec table would see."
-        found.error("security-field", at, message, "Refer to a secret, or move it to the cluster's settings.")
 
 
 def _differences(table: Table) -> Iterator[str]:
@@ -65,20 +65,21 @@ def _differences(table: Table) -> Iterator[str]:
 
 
 def _flow_differences(table: Table, flow: Flow) -> Iterator[str]:
-    source = flow.source
-    if source.format not in SOURCE_FORMATS:
+    source, kind = flow.source, format_of(flow.source)
+    if source.format not in _FORMATS_OF_SDP_META:
         yield f"it has no source format {source.format}"
-    elif format_of(source).gives_snapshots and not source.reader:
+    elif kind.gives_snapshots and not source.reader:
         yield "it needs a bronze_next_snapshot_and_version function for a snapshot source"
-    elif source.format == "kafka" and "subscribe" not in source.options:
+    elif isinstance(kind, Kafka) and not is_hub(source) and "subscribe" not in source.options:
         yield 'it needs "subscribe" for a Kafka source'
-    elif table.layer == "silver" and flow.cdc and source.format != "delta":
+    elif table.layer == "silver" and flow.cdc and not isinstance(kind, Delta):
         yield "its silver CDC flows read only Delta tables"
 
 
 def _unresolved(endpoint: Endpoint) -> list[str]:
+    """The options that refer to a secret which SDP-META would not look up."""
     is_sink = isinstance(endpoint, Sink)
-    known = set(named_secrets(endpoint, "sink" if is_sink else "source") if format_of(endpoint).is_topic else ())
+    known = set(named_secrets(endpoint) if isinstance(format_of(endpoint), Kafka) else ())
     if not has_both_stores(endpoint) or (is_sink and not REFERENCE.fullmatch(endpoint.options.get(SERVERS, ""))):
         known -= STORE_SECRET_KEYS.keys()
     references = {key: value for key, value in endpoint.options.items() if REFERENCE.search(value)}

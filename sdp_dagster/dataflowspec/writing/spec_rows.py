@@ -1,5 +1,6 @@
-"""The tables of a project as rows of a DataflowSpec table."""
+"""Turns the tables of a project into the rows of a DataflowSpec table."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sdp_dagster.dataflowspec import schemas
@@ -7,13 +8,15 @@ from sdp_dagster.dataflowspec.extras import Extras
 from sdp_dagster.dataflowspec.layout import AUDIT, COLUMNS, EXTRAS, Row, as_json, name_parts, present
 from sdp_dagster.dataflowspec.rules import stored_rules
 from sdp_dagster.dataflowspec.writing.endpoints import Endpoints
+from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.field_types import Field
 from sdp_dagster.project.registry import Registry
-from sdp_runtime.spec import Cdc, Flow, Session, Table
+from sdp_runtime.spec import Cdc, Flow, RowFilter, Session, StoragePath, Table
 from sdp_runtime.spec.codec import encode
 
 
 def spec_rows(registry: Registry, layer: str) -> list[Row]:
-    """Without the version, dates and authors, which the statement that stores them adds."""
+    """The rows of one layer. The statement that stores them adds the version, the dates and the authors."""
     tables = (
         table
         for table in registry.tables.values()
@@ -23,6 +26,7 @@ def spec_rows(registry: Registry, layer: str) -> list[Row]:
 
 
 def settings_used(table: Table) -> list[str]:
+    """The settings of sdp.yml that the table's rows depend on, and that no column holds."""
     used = {
         "ansi": table.session.ansi != Session().ansi,
         "timezone": table.session.timezone != Session().timezone,
@@ -34,12 +38,7 @@ def settings_used(table: Table) -> list[str]:
 class _RowBuilder:
     def __init__(self, registry: Registry, table: Table) -> None:
         self._tables, self._table = registry.tables, table
-        self._extras = Extras(
-            source_system=table.source_system,
-            column_comments=dict(table.column_comments),
-            combined=registry.project.mode(table.group) == "combined",
-            settings=settings_used(table),
-        )
+        self._extras = Extras(combined=registry.project.mode(table.group) == "combined", settings=settings_used(table))
         self._endpoints = Endpoints(self._extras, registry.project.capabilities.deploys_pipelines)
 
     def row(self) -> Row:
@@ -51,24 +50,43 @@ class _RowBuilder:
             "dataFlowGroup": table.group,
             **(self._bronze_source() if table.layer == "bronze" else self._silver_source()),
             "targetFormat": "delta",
-            "targetDetails": self._target(table),
-            "tableProperties": dict(table.properties),
-            "partitionColumns": list(table.partition_columns) or [""],
+            "targetDetails": name_parts(table.name),
+            "quarantineTargetDetails": name_parts(table.quarantine) if table.quarantine else {},
+            "quarantineTableProperties": {},
             **self._merging(),
             "dataQualityExpectations": as_json(rules),
-            **self._quarantine(),
-            "appendFlows": as_json([self._flow(flow) | {"create_streaming_table": False} for flow in appends]),
+            "appendFlows": as_json(
+                [self._flow(flow, fields.APPEND_FLOW.members) | {"create_streaming_table": False} for flow in appends]
+            ),
             "appendFlowsSchemas": self._schemas(appends),
-            "clusterBy": list(table.cluster_by),
-            "clusterByAuto": table.cluster_by_auto,
             "sinks": as_json([self._endpoints.sink(sink) for sink in table.sinks]),
-            "rowFilter": table.row_filter and table.row_filter.text,
         }
+        self._store(row, table, (*fields.ROW_FIELDS, *fields.TABLE_FIELDS))
+        if table.quarantine:
+            self._store(row, self._tables[table.quarantine], fields.QUARANTINE_FIELDS)
+        row["partitionColumns"] = row["partitionColumns"] or [""]
         row["targetDetails"] |= present({EXTRAS: self._extras.text()})
         return {name: row.get(name) for name in COLUMNS[table.layer] if name not in AUDIT}
 
+    def _store(self, row: Row, table: Table, settings: Iterable[Field]) -> None:
+        """Puts the value of each field where the table of fields says."""
+        for field in (field for field in settings if field.spec):
+            value = getattr(table, field.spec)
+            if isinstance(value, StoragePath):
+                value = self._endpoints.path(value)
+            value = value.text if isinstance(value, RowFilter) else encode(value)
+            column, _, key = field.column.partition(".")
+            if not column:
+                self._extras.fields[field.name] = value
+            elif not key:
+                row[column] = value
+            elif value:
+                # A map holds only text. SDP-META wants commas between partition columns, and other lists as Python's.
+                text = ",".join(value) if field.spec == "partition_columns" else str(value)
+                row[column][key] = "true" if value is True else text
+
     def _bronze_source(self) -> Row:
-        # Beside several CDC flows SDP-META still wants a source of the row's own, which it does not read.
+        # With several CDC flows, SDP-META still requires the row's own source. It gets the first, and never reads it.
         flow = self._table.flows[0]
         details, options = self._endpoints.source(flow.source)
         return {
@@ -104,20 +122,15 @@ class _RowBuilder:
             return {"cdcApplyChanges": as_json(_cdc(cdc) | own)}
         if self._table.layer == "silver":
             self._extras.ddl |= {flow.name or "": flow.source.schema.ddl for flow in flows if flow.source.schema}
+        stored = [self._flow(flow, fields.CDC_FLOW.members) for flow in flows]
         return {
-            "cdcApplyChangesFlows": as_json(_cdc(cdc) | {"flows": [self._flow(flow) for flow in flows]}),
+            "cdcApplyChangesFlows": as_json(_cdc(cdc) | {"flows": stored}),
             "cdcApplyChangesFlowsSchemas": self._schemas(flows),
         }
 
-    def _flow(self, flow: Flow) -> dict[str, Any]:
+    def _flow(self, flow: Flow, settings: Iterable[Field]) -> dict[str, Any]:
         details, options = self._endpoints.source(flow.source)
-        optional = {
-            "select_exp": flow.select,
-            "where_clause": flow.where,
-            "once": flow.once,
-            "comment": flow.comment,
-            "spark_conf": dict(flow.spark_conf),
-        }
+        optional = {field.name: encode(getattr(flow, field.spec)) for field in settings if field.spec}
         source = {"source_format": flow.source.format, "source_details": details, "reader_options": options}
         return {"name": flow.name, **source, **present(optional)}
 
@@ -125,24 +138,6 @@ class _RowBuilder:
         found = {"" if flow.primary else flow.name or "": flow.source.schema for flow in flows if flow.source.schema}
         self._extras.ddl |= {name: schema.ddl for name, schema in found.items() if not schemas.survives(schema)}
         return {name: schemas.to_json(schema.ddl) for name, schema in found.items()}
-
-    def _target(self, table: Table) -> dict[str, str]:
-        return present({**name_parts(table.name), "comment": table.comment, "path": self._endpoints.path(table.path)})
-
-    def _quarantine(self) -> Row:
-        if not self._table.quarantine:
-            return {"quarantineTargetDetails": {}, "quarantineTableProperties": {}}
-        table = self._tables[self._table.quarantine]
-        storage = {
-            "partition_columns": ",".join(table.partition_columns),
-            "cluster_by": table.cluster_by and str(list(table.cluster_by)),
-            "cluster_by_auto": table.cluster_by_auto and "true",
-        }
-        return {
-            "quarantineTargetDetails": self._target(table) | present(storage),
-            "quarantineTableProperties": dict(table.properties),
-            "quarantineRowFilter": table.row_filter and table.row_filter.text,
-        }
 
 
 def _cdc(cdc: Cdc) -> dict[str, Any]:

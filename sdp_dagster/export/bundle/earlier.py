@@ -14,6 +14,8 @@ _IDENTITY = ("name", "catalog", "schema")
 
 @dataclass(frozen=True)
 class Earlier:
+    """What the last export of a bundle has settled."""
+
     # The workspace keeps a bundle's state under its name.
     name: str | None = None
     # By target and resource key: the pipeline's name, and its default catalog and schema.

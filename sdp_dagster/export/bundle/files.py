@@ -32,6 +32,8 @@ _HEADER = f"""\
 
 @dataclass
 class Bundle:
+    """The files of an exported bundle, and notes for the user."""
+
     targets: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ _LAST_DAYS = {CronSim.LAST: "L", CronSim.LAST_WEEKDAY: "LW"}
 
 
 class NoQuartzForm(Exception):
-    """The message says what Quartz cannot do."""
+    """A cron expression that Quartz cannot express. The message says why."""
 
 
 def quartz(expression: str) -> str:

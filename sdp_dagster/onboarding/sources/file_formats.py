@@ -1,6 +1,6 @@
-"""What a file format asks of a source's schema."""
+"""Checks a source's schema against the file formats whose columns are fixed: text and binary files."""
 
-from sdp_dagster.project.documents.block import Block
+from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.formats.files import FIXED_COLUMNS, fixed_columns, partition_columns
 

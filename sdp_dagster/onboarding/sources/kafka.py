@@ -1,18 +1,20 @@
-"""Kafka and Event Hubs settings to connector options, in which secrets are references."""
+"""Reads the settings of Kafka and Event Hubs into connector options. A secret becomes a reference to it."""
 
 import json
 from dataclasses import replace
 from typing import TypeVar
 
 from sdp_dagster.onboarding.fields import EVENTHUB_KEYS, FILE_SOURCE, SERVER_SECRET_KEYS, STORE_SECRET_KEYS
+from sdp_dagster.onboarding.sources.options import note_databricks_only
 from sdp_dagster.project.diagnostics import closest, quoted
-from sdp_dagster.project.documents.block import Block
-from sdp_runtime.spec import Sink, Source, StoragePath
-from sdp_runtime.spec.formats.kafka import SERVERS, TOPIC_OPTIONS
+from sdp_dagster.project.reading.block import Block
+from sdp_runtime.spec import Endpoint, Sink, Source, StoragePath
+from sdp_runtime.spec.formats import format_of
+from sdp_runtime.spec.formats.kafka import SERVERS, TOPIC_OPTIONS, EventHubs
 from sdp_runtime.spec.secrets import REFERENCE, reference
 
 E = TypeVar("E", Source, Sink)
-_STORES = ("kafka.ssl.truststore.location", "kafka.ssl.keystore.location")
+STORES = ("kafka.ssl.truststore.location", "kafka.ssl.keystore.location")
 READ_OPTIONS = (
     *TOPIC_OPTIONS,
     "startingOffsets",
@@ -38,27 +40,34 @@ _OUR_KEYS = (
 )
 
 
+def role_of(endpoint: Endpoint) -> str:
+    return "sink" if isinstance(endpoint, Sink) else "source"
+
+
+def is_hub(endpoint: Endpoint) -> bool:
+    return isinstance(format_of(endpoint), EventHubs)
+
+
 def connected(endpoint: E, settings: Block, overrides: Block | None = None) -> E:
-    """`settings` is a source's details or a sink's options. SDP-META would drop the client options among them."""
-    role = "sink" if isinstance(endpoint, Sink) else "source"
+    """`settings` is a source's `source_details` or a sink's `options`. `overrides` is a source's reader options."""
     options, paths = dict[str, str](), dict[str, StoragePath]()
     for block in filter(None, (settings, overrides)):
-        found = _options(block, endpoint.format, role, block is settings)
+        found = _options(block, endpoint, block is settings)
         replaced = {key.lower() for key in found}
         options = {key: value for key, value in options.items() if key.lower() not in replaced} | found
-        paths |= {
-            key: path for key in _STORES if not REFERENCE.search(found.get(key, "")) and (path := block.path(key))
-        }
+        paths |= {key: path for key in STORES if not REFERENCE.search(found.get(key, "")) and (path := block.path(key))}
     endpoint = replace(endpoint, options={k: v for k, v in options.items() if k not in paths}, option_paths=paths)
-    if endpoint.format == "kafka" and not endpoint.option(SERVERS) and not settings.has(SERVER_SECRET_KEYS[role][0]):
-        fix = f'Add it, or name its secret with "{SERVER_SECRET_KEYS[role][0]}" and "{SERVER_SECRET_KEYS[role][1]}".'
+    scope, name = SERVER_SECRET_KEYS[role_of(endpoint)]
+    if not (is_hub(endpoint) or endpoint.option(SERVERS) or settings.has(scope)):
+        fix = f'Add it, or name its secret with "{scope}" and "{name}".'
         settings.error("missing-field", SERVERS, f'"{SERVERS}" is missing or empty.', fix)
     if isinstance(endpoint, Source):
         _check_reading(endpoint, settings)
     return endpoint
 
 
-def _options(block: Block, kind: str, role: str, is_main: bool) -> dict[str, str]:
+def _options(block: Block, endpoint: Endpoint, is_main: bool) -> dict[str, str]:
+    role = role_of(endpoint)
     written = {key: value for key, value in block.as_options().items() if value}
     options: dict[str, str] = {}
 
@@ -71,7 +80,7 @@ def _options(block: Block, kind: str, role: str, is_main: bool) -> dict[str, str
                 block.error("bad-name", key, message, "Give the secret's name here, not its value.")
 
     used = set()
-    if kind == "eventhub" and is_main:
+    if is_hub(endpoint) and is_main:
         block.require(*EVENTHUB_KEYS[:4])
         if "." in written.get(EVENTHUB_KEYS[0], ""):
             message = f'"{EVENTHUB_KEYS[0]}" is a name, to which .servicebus.windows.net is added.'
@@ -87,19 +96,18 @@ def _options(block: Block, kind: str, role: str, is_main: bool) -> dict[str, str
             take_secret(option, *keys)
     known = ("topic", "includeHeaders") if role == "sink" else READ_OPTIONS
     for key, value in written.items():
-        if key in used or (role == "source" and is_main and (key in FILE_SOURCE.plain or FILE_SOURCE.split(key))):
+        if key in used or (role == "source" and is_main and key in FILE_SOURCE):
             continue
         misspelt = key in _OUR_KEYS or ".secrets." in key
         if not misspelt and (key.startswith("kafka.") or key.lower() in map(str.lower, known)):
             options[key] = value
         elif key in DATABRICKS_OPTIONS:
             options[key] = value
-            message = f'The option "{key}" has an effect only on Databricks.'
-            block.scope.diagnostics.note("databricks-only", block.at(key), message)
+            note_databricks_only(block, key)
         else:
             near = closest(key, {*known, *used, SERVERS} - {key}, 0.7) or ("." in key and f"kafka.{key}")
             near = "subscribe" if key in ("topic", "topics") and role == "source" else near
-            message = f"{quoted(key)} is not an option of a {kind} {role}, and has no effect."
+            message = f"{quoted(key)} is not an option of a {endpoint.format} {role}, and has no effect."
             block.warning("unknown-field", key, message, f'Rename it to "{near}".' if near else "Remove it.")
     return options
 
@@ -108,7 +116,7 @@ def _check_reading(source: Source, details: Block) -> None:
     chosen = [name for name in TOPIC_OPTIONS if source.option(name)]
     if len(chosen) > 1:
         details.error("conflicting-settings", chosen[0], f"{' and '.join(chosen)} exclude each other.", "Keep one.")
-    elif not chosen and source.format == "kafka":
+    elif not chosen and not is_hub(source):
         details.require("subscribe")
     start = (source.option("startingOffsets") or "latest").strip().lower()
     for name, text in {"startingOffsets": start, "assign": source.option("assign") or "{}"}.items():

@@ -1,4 +1,4 @@
-"""The reader options that there are."""
+"""The names of the reader options of files and Delta tables."""
 
 from sdp_runtime.spec.formats.files import FIXED_COLUMNS
 
@@ -139,7 +139,7 @@ DELTA_OPTIONS = [
     "excludeRegex",
     "schemaTrackingLocation",
 ]
-# They steer how Auto Loader finds and tidies files, and not which rows it reads.
+# These set how Auto Loader finds and cleans up files. They do not change the rows, and Spark has no use for them.
 DATABRICKS_OPTIONS = [
     "useNotifications",
     "useManagedFileEvents",
@@ -177,10 +177,21 @@ DATABRICKS_OPTIONS = [
     "privateKeyId",
     "subscription",
 ]
-# By the name that `read_files` has for each, in lower case.
+# Auto Loader's name for each option, by the lower-case names that SQL's `read_files` takes for it.
 AUTO_LOADER_OPTIONS = {
     spelling.lower(): name
     for name in (*ANY_FILE, *(f"cloudFiles.{name}" for name in DATABRICKS_OPTIONS))
     if name.startswith("cloudFiles.")
     for spelling in (name, name.removeprefix("cloudFiles."))
+}
+# What editors show for the options that most rows set.
+DESCRIPTIONS = {
+    "cloudFiles.format": "The format of the files.",
+    "cloudFiles.inferColumnTypes": "Whether inferred columns get types. Otherwise they are text.",
+    "cloudFiles.schemaHints": "Types for some of the inferred columns, such as id BIGINT.",
+    "cloudFiles.schemaEvolutionMode": "What happens when a file has a new column.",
+    "cloudFiles.rescuedDataColumn": "The column for values that do not fit the schema.",
+    "subscribe": "The topics to read, with commas between them.",
+    "startingOffsets": "Where the first run starts: earliest, latest or a JSON map.",
+    "kafka.bootstrap.servers": "The brokers, as host:port with commas between them.",
 }

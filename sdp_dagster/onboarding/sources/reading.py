@@ -1,21 +1,23 @@
-"""`source_format`, `source_details` and reader options to a Source."""
+"""Reads `source_format`, `source_details` and the reader options into a Source."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from sdp_dagster.onboarding import fields
+from sdp_dagster.onboarding.blocks import check_keys
 from sdp_dagster.onboarding.sources import kafka
 from sdp_dagster.onboarding.sources.file_formats import check_schema
 from sdp_dagster.onboarding.sources.option_names import FILE_FORMATS
-from sdp_dagster.onboarding.sources.options import reader_options, snapshot_options
-from sdp_dagster.project.documents.block import Block
+from sdp_dagster.onboarding.sources.options import delta_options, file_options, snapshot_options
 from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.expressions.ddl import DdlError, parse_hints, parse_schema
+from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import FileMetadata, Hook, Location, Schema, Source
 from sdp_runtime.spec.formats import SOURCE_FORMATS, format_of
-from sdp_runtime.spec.formats.files import FILE_METADATA, evolution_mode
-
-_SNAPSHOT_FORMATS = ("delta", "csv", "json", "parquet", "avro", "orc", "xml")
+from sdp_runtime.spec.formats.delta import Delta
+from sdp_runtime.spec.formats.files import FILE_METADATA, CloudFiles, evolution_mode
+from sdp_runtime.spec.formats.kafka import Kafka
+from sdp_runtime.spec.formats.snapshots import Snapshots
 
 
 def read_source(
@@ -32,14 +34,17 @@ def read_source(
     if kind is None or details is None:
         return None
     source, options = Source(kind, origin=owner.at("source_format")), owner.block(options_field)
-    if kind == "cloudFiles":
-        return file_source(replace(source, options=reader_options(options, kind)), details, owner, options_field)
-    if kind == "delta":
-        return _delta(replace(source, options=reader_options(options, kind)), details)
-    if kind == "snapshot":
-        return _snapshot(source, details, options, snapshots)
-    if format_of(source).is_topic:
-        return kafka.connected(replace(source, schema=_schema(details)), details, options)
+    match format_of(source):
+        case CloudFiles():
+            return file_source(source, details, owner, options_field)
+        case Delta():
+            return _delta(source, details, options)
+        case Snapshots():
+            return _snapshot(source, details, options, snapshots)
+        case Kafka():
+            return kafka.connected(replace(source, schema=_schema(details)), details, options)
+    if kind in SOURCE_FORMATS:
+        return _connector(source, details, options)
     return _hooked(source, details, options, own_formats[kind])
 
 
@@ -49,9 +54,11 @@ def source_table(details: Block) -> str | None:
 
 
 def file_source(source: Source, details: Block, owner: Block, options_field: str) -> Source:
-    """Takes a source with its options, and perhaps its schema."""
-    fields.check_keys(details, fields.FILE_SOURCE)
+    """Completes a cloudFiles source, which may have a schema already. `owner` holds the reader options."""
+    check_keys(details, fields.FILE_SOURCE)
     details.require("source_path_{env}")
+    options = owner.block(options_field)
+    source = replace(source, options=file_options(options))
     source = replace(
         source,
         path=details.path("source_path_{env}"),
@@ -65,7 +72,6 @@ def file_source(source: Source, details: Block, owner: Block, options_field: str
             details.error(
                 "duplicate-name", "source_metadata", f'The DDL file has the column "{name}" too.', "Rename one."
             )
-    options = owner.block(options_field)
     written = {key.lower(): key for key in (options.members if options else ())}
     if options is None or not options.has(written.get("cloudfiles.format", "")):
         message = f'A cloudFiles source needs "cloudFiles.format" in "{options_field}".'
@@ -91,25 +97,37 @@ def file_source(source: Source, details: Block, owner: Block, options_field: str
     return source
 
 
-def _delta(source: Source, details: Block) -> Source:
-    fields.check_keys(details, fields.FILE_SOURCE)
-    for name in filter(details.has, ("source_schema_path", "source_metadata")):
-        details.warning("no-effect", name, f'"{name}" has no effect on a delta source.', "Remove it.")
-    return replace(source, table=source_table(details), path=details.path("source_path_{env}"))
+def _delta(source: Source, details: Block, options: Block | None) -> Source:
+    check_keys(details, fields.FILE_SOURCE)
+    _warn_unused(details, "delta source", "source_schema_path", "source_metadata")
+    path = details.path("source_path_{env}")
+    return replace(source, table=source_table(details), path=path, options=delta_options(options))
+
+
+def _connector(source: Source, details: Block, options: Block | None) -> Source:
+    """Reads any format that has no reader of its own. Its details and reader options all go to its connector."""
+    _warn_unused(details, f"{source.format} source", "source_metadata")
+    given = {key: details.text(key) or "" for key in details.members if key not in fields.FILE_SOURCE}
+    given |= options.as_options() if options else {}
+    return replace(source, path=details.path("source_path_{env}"), schema=_schema(details), options=given)
+
+
+def _warn_unused(details: Block, kind: str, *names: str) -> None:
+    for name in filter(details.has, names):
+        details.warning("no-effect", name, f'"{name}" has no effect on a {kind}.', "Remove it.")
 
 
 def _snapshot(source: Source, details: Block, options: Block | None, reader: Hook | None) -> Source:
     details.require("snapshot_format")
     if reader and (data_format := (details.text("snapshot_format") or "").lower()) != "delta":
         return _hooked(replace(source, data_format=data_format), details, options, reader)
-    fields.check_keys(details, fields.SNAPSHOT_SOURCE)
-    data_format = details.choice("snapshot_format", _SNAPSHOT_FORMATS) or "csv"
+    check_keys(details, fields.SNAPSHOT_SOURCE)
+    data_format = details.choice("snapshot_format", fields.SNAPSHOT_FORMATS) or "csv"
     source = replace(source, data_format=data_format, options=snapshot_options(options, data_format))
-    for name in ("source_metadata", *(["source_schema_path"] if data_format == "delta" else [])):
-        if details.has(name):
-            details.warning("no-effect", name, f'"{name}" has no effect on a {data_format} snapshot.', "Remove it.")
+    _warn_unused(details, f"{data_format} snapshot", "source_metadata")
     path = details.path("source_path_{env}")
     if data_format == "delta":
+        _warn_unused(details, "delta snapshot", "source_schema_path")
         return replace(source, table=source_table(details), path=path)
     if data_format == "xml" and not source.option("rowTag"):
         message = 'An XML snapshot needs the reader option "rowTag".'
@@ -121,7 +139,7 @@ def _snapshot(source: Source, details: Block, options: Block | None, reader: Hoo
 
 
 def _hooked(source: Source, details: Block, options: Block | None, reader: Hook | None) -> Source:
-    """Only the hook knows which keys mean something, so all go to it."""
+    """Reads a source that a user's function reads. Only the function knows its keys, so none is checked."""
     own = [
         key
         for key in details.members
@@ -145,7 +163,9 @@ def _schema(details: Block) -> Schema | None:
 
 def _read_schema(details: Block, path: Path) -> Schema | None:
     diagnostics = details.scope.diagnostics
-    text = read_text(details.scope.project.view, path, diagnostics, details.at("source_schema_path"), is_code=True)
+    text = read_text(
+        details.scope.project.file_system, path, diagnostics, details.at("source_schema_path"), is_code=True
+    )
     try:
         return None if text is None else parse_schema(text)
     except DdlError as error:
@@ -156,7 +176,7 @@ def _read_schema(details: Block, path: Path) -> Schema | None:
 def _metadata(block: Block | None) -> FileMetadata | None:
     if block is None:
         return None
-    fields.check_keys(block, fields.METADATA)
+    check_keys(block, fields.METADATA)
     include, name = "include_autoloader_metadata_column", "autoloader_metadata_col_name"
     struct_name = None
     if block.flag(include):

@@ -6,17 +6,19 @@ from dataclasses import replace
 from itertools import islice
 
 from sdp_dagster.onboarding.fields import CDC_COLUMN_LISTS
-from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.expressions.ddl import struct_fields
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
+from sdp_dagster.project.reading.declared import Declared
 from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table
 from sdp_runtime.spec.formats import format_of
 
 
 class ColumnChecker:
+    """Works out each table's columns, and reports the names that are not among them."""
+
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
         self.tables: dict[str, Columns] = {}
@@ -107,7 +109,7 @@ class ColumnChecker:
     def _query_view(self, declared: Declared, flow: Flow) -> Columns:
         table, found = declared.table, lineage.query_answer(flow, self.tables)
         what, audit = f"The query of {table.name}", table.audit_names
-        for name, visible in found.strangers:
+        for name, visible in found.unknown:
             self._require(visible, [(name,)], declared.places.get(f"`{name.lower()}`", flow.origin), what)
         for name, count in Counter(column.name.lower() for column in found.columns if column != MORE).items():
             if count > 1 and name not in audit:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from sdp_dagster.project.conventions import computed_columns
-from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, quoted
 from sdp_dagster.project.lineage.columns import MORE, Known
 from sdp_dagster.project.lineage.tables import input_columns, query_answer
+from sdp_dagster.project.reading.declared import Declared
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.model import AUDIT_NAMES, AUDIT_SYSTEM, AUDIT_TIME
 

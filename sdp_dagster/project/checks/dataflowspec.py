@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from sdp_dagster.project.diagnostics import Diagnostics, quoted
-from sdp_dagster.project.documents.block import NAME
 from sdp_dagster.project.project import Project
+from sdp_dagster.project.reading.block import NAME
 
 
 def check_spec_assets(project: Project, tables: Collection[str], diagnostics: Diagnostics) -> None:

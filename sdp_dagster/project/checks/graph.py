@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from sdp_dagster.project.declared import Declared
 from sdp_dagster.project.diagnostics import Diagnostics, closest, shown
 from sdp_dagster.project.project import Project
+from sdp_dagster.project.reading.declared import Declared
 from sdp_runtime.spec import Pipeline, StoragePath, Table
 from sdp_runtime.spec.formats import format_of
 

@@ -84,7 +84,7 @@ def _check_flow(table: Table, flow: Flow, diagnostics: Diagnostics) -> None:
     if flow.kind == "snapshot" and table.checks:
         message = "Lakeflow counts no rules on a snapshot table. Drop and fail rules act, and the checks get no result."
         diagnostics.note("no-effect", table.checks[0].origin, message)
-    if flow.once and not flow.cdc and flow.source.reader:
+    if flow.once and flow.is_batch and flow.source.reader:
         message = "Lakeflow takes a batch for an append flow that runs once, and a source hook gives a stream."
         diagnostics.error("not-supported", flow.origin, message, "Remove `once`.")
     if flow.cdc and flow.cdc.where:

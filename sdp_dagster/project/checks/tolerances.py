@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.settings.models import Tolerance
 from sdp_dagster.result import RuleCount
@@ -18,6 +17,8 @@ Tolerances = Mapping[tuple[str, str], Tolerance]
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """Whether a check passes."""
+
     passed: bool
     # How serious it is if the check fails.
     is_error: bool
@@ -53,7 +54,6 @@ def read_tolerances(project: Project, tables: Mapping[str, Table], whole: bool, 
             fix = f"Did you mean {near}?" if near else "Write schema.table or catalog.schema.table."
             diagnostics.error("unknown-table", at, f"No row defines the table {quoted(name)}.", fix)
         for table in matches:
-            spend("references", len(rules) * (1 + len(table.checks) // 10), at)
             for label, tolerance in rules.items():
                 at = project.settings_file.at("tolerances", written, label)
                 named = [r for r in table.checks if label == r.check] or [r for r in table.checks if label == r.name]

@@ -15,9 +15,9 @@ import yaml
 
 from sdp_dagster.project.diagnostics import Code, Diagnostics, quoted
 from sdp_dagster.project.documents.file_systems import FileSystem
+from sdp_dagster.project.documents.placeholders import PLACEHOLDER
 from sdp_dagster.project.documents.text import read_text
-from sdp_dagster.project.limits import MAX_BYTES, MAX_DEPTH, MAX_TEXT, MAX_VALUES, spend
-from sdp_dagster.project.settings.placeholders import PLACEHOLDER
+from sdp_dagster.project.limits import MAX_BYTES, MAX_DEPTH, MAX_TEXT, MAX_VALUES
 from sdp_runtime.spec import Location
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -33,6 +33,8 @@ _HIDDEN = re.compile("\ue000([\\w.]+)\ue001")
 # Not frozen, which would make it several times slower to build.
 @dataclass(slots=True)
 class Node:
+    """A value in a JSON or YAML file, with its line."""
+
     value: "str | list[Node] | dict[str, Node] | None"
     # For a member of a map, the line of its key.
     at: Location
@@ -66,10 +68,10 @@ class _Open:
 
 
 def read_document(
-    view: FileSystem, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, most: int = MAX_VALUES
+    file_system: FileSystem, path: Path, diagnostics: Diagnostics, named_at: Location | None = None
 ) -> Node | None:
-    """`most` limits its keys and values."""
-    text = read_text(view, path, diagnostics, named_at)
+    """None if the file cannot be read or parsed, which is reported."""
+    text = read_text(file_system, path, diagnostics, named_at)
     if text is None:
         return None
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
@@ -77,15 +79,15 @@ def read_document(
     looks_like_json = first and (path.suffix.lower() == ".json" or first[0] in "[{")
     is_json = looks_like_json and not suffixes & {".yml", ".yaml"}
     try:
-        return _tree((_json_events if is_json else _yaml_events)(text, most), str(path), diagnostics, most)
+        return _tree((_json_events if is_json else _yaml_events)(text), str(path), diagnostics)
     except _Refused as refused:
         diagnostics.error(refused.code, Location(str(path), refused.line), refused.message, refused.fix)
         return None
 
 
-def _json_events(text: str, most: int) -> Iterator[_Event]:
-    if len(text) > min(most, MAX_TEXT):
-        _measure_json(text, most)
+def _json_events(text: str) -> Iterator[_Event]:
+    if len(text) > MAX_TEXT:
+        _measure_json(text)
     try:
         json.loads(text, parse_int=str, strict=False)
     except json.JSONDecodeError as error:
@@ -109,14 +111,14 @@ def _json_events(text: str, most: int) -> Iterator[_Event]:
             yield "scalar", line, None if token == "null" else token, None
 
 
-def _measure_json(text: str, most: int) -> None:
+def _measure_json(text: str) -> None:
     """Before anything is built from a large file."""
     for number, match in enumerate(_JSON_TOKEN.finditer(text)):
         start, end = match.span()
         # Closing brackets are tokens too, and an escape takes six characters.
-        if number > 2 * most or end - start > 6 * MAX_TEXT + 2:
+        if number > 2 * MAX_VALUES or end - start > 6 * MAX_TEXT + 2:
             line = text.count("\n", 0, start) + 1
-            raise _too_many(line, most) if number > 2 * most else _too_long(line)
+            raise _too_many(line) if number > 2 * MAX_VALUES else _too_long(line)
 
 
 def _json_fix(before: str, here: str) -> str:
@@ -135,16 +137,11 @@ def _json_fix(before: str, here: str) -> str:
     return "Check the commas, quotes and brackets up to here." if here else "The file ends early. Complete it."
 
 
-def _yaml_events(text: str, most: int) -> Iterator[_Event]:
-    if text.count("{") > most:
-        raise _too_many(1, most)
-    if text.count("\n%") > 1000:
-        # libyaml compares each with all before it.
-        raise _Refused("limit", 1, "The file has more than 1,000 YAML directives.", "Remove the lines with `%`.")
+def _yaml_events(text: str) -> Iterator[_Event]:
     # SDP-META fills placeholders before it parses, so files leave `{name}` unquoted: a map to YAML.
     opening, closing = "\ue000".encode(), "\ue001".encode()
     hidden = _PLACEHOLDER.sub(lambda m: m[0].replace(b"{", opening).replace(b"}", closing), text.encode())
-    roots = depth = documents = 0
+    roots = depth = 0
     try:
         for event in iter(_LOADER(hidden).get_event, None):
             kind, line = type(event), event.start_mark.line + 1
@@ -153,8 +150,6 @@ def _yaml_events(text: str, most: int) -> Iterator[_Event]:
                 yield "end", line, None, None
                 continue
             if not isinstance(event, yaml.NodeEvent):
-                if (documents := documents + 1) > 1000:
-                    raise _several_documents(line)
                 continue
             if (tag := getattr(event, "tag", None)) and not _TAG.fullmatch(tag):
                 raise _Refused("syntax", line, f"The YAML tag {tag} is not supported.", "Write the value out.")
@@ -167,7 +162,7 @@ def _yaml_events(text: str, most: int) -> Iterator[_Event]:
                 elif depth == 0:
                     continue  # An empty document, as after a closing `---`.
             if depth == 0 and (roots := roots + 1) > 1:
-                raise _several_documents(line)
+                raise _Refused("syntax", line, "The file holds several YAML documents.", "Remove the `---`.")
             if kind is yaml.ScalarEvent:
                 yield "scalar", line, value, event.anchor
             elif kind is yaml.AliasEvent:
@@ -200,54 +195,47 @@ def _yaml_fix(lines: list[str]) -> str:
     return "Check the indentation, and quote values with `: ` or `*`."
 
 
-def _tree(events: Iterator[_Event], file: str, diagnostics: Diagnostics, most: int) -> Node:
+def _tree(events: Iterator[_Event], file: str, diagnostics: Diagnostics) -> Node:
     """Built without recursion, and counting what aliases stand for, so that limits come first."""
     at = Location(file, 1)
     stack = [top := _Open(False, at, None, 0, 0)]
     anchors: dict[str | None, tuple[Node, int, int, int]] = {}
     size = count = 0
-    try:
-        for kind, line, text, anchor in events:
-            if line != at.line:
-                at = Location(file, line)
-            size_before, count_before, height = size, count, 0
-            if kind == "scalar":
-                node, size, count = Node(text, at), size + len(text or "") + 1, count + 1
-                if size - size_before > MAX_TEXT + 1:
-                    raise _too_long(line)
-            elif kind == "end":
-                done, top = stack.pop(), stack[-1]
-                anchor, size_before, count_before = done.anchor, done.size_before, done.count_before
-                node = Node(_members(done.items, diagnostics) if done.is_map else done.items, done.at)
-                size, count, height = size + 2, count + 1, done.height + 1
-            elif kind == "alias":
-                if text not in anchors:
-                    message = f"The alias *{text} names no earlier anchor."
-                    raise _Refused("syntax", line, message, "Define it first, or quote the value.")
-                node, its_size, its_count, height = anchors[text]
-                node, size, count = Node(node.value, at), size + its_size, count + its_count
-            else:
-                stack.append(top := _Open(kind == "map", at, anchor, size, count))
-                if len(stack) > MAX_DEPTH + 1:
-                    raise _too_deep(line)
-                continue
-            if size > MAX_BYTES:
-                raise _Refused("limit", node.at.line, "YAML aliases expand the file past 64 MiB.", "Use fewer of them.")
-            if count > most:
-                raise _too_many(node.at.line, most)
-            if height > top.height:
-                top.height = height
-                if len(stack) + height > MAX_DEPTH + 1:
-                    raise _too_deep(node.at.line)
-            if anchor:
-                anchors[anchor] = (node, size - size_before, count - count_before, height)
-            top.items.append(node)
-    except _Refused:
-        spend("values", min(count, most), at)
-        raise
-    spend("values", count, at)
-    if anchors:
-        spend("bytes", size, at)
+    for kind, line, text, anchor in events:
+        if line != at.line:
+            at = Location(file, line)
+        size_before, count_before, height = size, count, 0
+        if kind == "scalar":
+            node, size, count = Node(text, at), size + len(text or "") + 1, count + 1
+            if size - size_before > MAX_TEXT + 1:
+                raise _too_long(line)
+        elif kind == "end":
+            done, top = stack.pop(), stack[-1]
+            anchor, size_before, count_before = done.anchor, done.size_before, done.count_before
+            node = Node(_members(done.items, diagnostics) if done.is_map else done.items, done.at)
+            size, count, height = size + 2, count + 1, done.height + 1
+        elif kind == "alias":
+            if text not in anchors:
+                message = f"The alias *{text} names no earlier anchor."
+                raise _Refused("syntax", line, message, "Define it first, or quote the value.")
+            node, its_size, its_count, height = anchors[text]
+            node, size, count = Node(node.value, at), size + its_size, count + its_count
+        else:
+            stack.append(top := _Open(kind == "map", at, anchor, size, count))
+            if len(stack) > MAX_DEPTH + 1:
+                raise _too_deep(line)
+            continue
+        if size > MAX_BYTES:
+            raise _Refused("limit", node.at.line, "YAML aliases expand the file past 64 MiB.", "Use fewer of them.")
+        if count > MAX_VALUES:
+            raise _too_many(node.at.line)
+        if height > top.height:
+            top.height = height
+            if len(stack) + height > MAX_DEPTH + 1:
+                raise _too_deep(node.at.line)
+        if anchor:
+            anchors[anchor] = (node, size - size_before, count - count_before, height)
+        top.items.append(node)
     return top.items[0] if top.items else Node(None, Location(file, 1))
 
 
@@ -283,14 +271,10 @@ def _too_deep(line: int) -> _Refused:
     return _Refused("limit", line, f"The file nests more than {MAX_DEPTH} levels deep.", "Flatten it.")
 
 
-def _too_many(line: int, most: int) -> _Refused:
-    message = f"The file has more than {most:,} keys and values, counting what YAML aliases stand for."
+def _too_many(line: int) -> _Refused:
+    message = f"The file has more than {MAX_VALUES:,} keys and values, counting what YAML aliases stand for."
     return _Refused("limit", line, message, "Split it, or use fewer aliases.")
 
 
 def _too_long(line: int) -> _Refused:
     return _Refused("limit", line, "A value is longer than 1 MiB.", "Shorten it, or close its quote.")
-
-
-def _several_documents(line: int) -> _Refused:
-    return _Refused("syntax", line, "The file holds several YAML documents.", "Remove the `---`.")

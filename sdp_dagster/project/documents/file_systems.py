@@ -1,20 +1,20 @@
 """The files that a project is read from: the disk, a git commit, or a recording of an earlier reading."""
 
 import base64
+import glob
 import hashlib
 import json
 import os
 from pathlib import Path
 from typing import Any, Literal
 
-from sdp_dagster.project.documents import patterns
-from sdp_dagster.project.limits import MAX_BYTES, LimitError, counted
+from sdp_dagster.project.limits import MAX_BYTES
 
 Kind = Literal["file", "folder", "other", None]
 
 
 class FileSystem:
-    """The disk. Subclasses answer for the same paths from elsewhere."""
+    """Reads files from the disk. Subclasses read the same paths from elsewhere."""
 
     def kind(self, path: Path) -> Kind:
         if os.path.isfile(path):
@@ -31,30 +31,14 @@ class FileSystem:
 
     def glob(self, folder: Path, pattern: str) -> list[str]:
         """Relative to the folder, unless the pattern is absolute."""
-        return patterns.matches(folder, pattern)
-
-
-class Unreadable(FileSystem):
-    """Has the files of another view, and nothing in them."""
-
-    def __init__(self, view: FileSystem) -> None:
-        self._view = view
-
-    def kind(self, path: Path) -> Kind:
-        return self._view.kind(path)
-
-    def read(self, path: Path) -> bytes | str:
-        return "the project is past a limit"
-
-    def glob(self, folder: Path, pattern: str) -> list[str]:
-        return []
+        return sorted(glob.glob(pattern, root_dir=folder, recursive=True)) if "\0" not in pattern else []
 
 
 class Recording(FileSystem):
-    """Gives the same answer each time, and so can tell later whether the files have changed."""
+    """A file system that remembers its answers, and so can tell later whether the files have changed."""
 
-    def __init__(self, view: FileSystem) -> None:
-        self._view = view
+    def __init__(self, file_system: FileSystem) -> None:
+        self._file_system = file_system
         self._answers: dict[tuple[str, ...], Any] = {}
 
     def kind(self, path: Path) -> Kind:
@@ -74,11 +58,10 @@ class Recording(FileSystem):
 
     def is_current(self) -> bool:
         disk = FileSystem()
-        try:
-            with counted():
-                return all(_answer(disk, *question) == answer for question, answer in self._answers.items())
-        except LimitError:
-            return False
+        return all(
+            getattr(disk, method)(Path(path), *more) == answer
+            for (method, path, *more), answer in self._answers.items()
+        )
 
     def dumps(self) -> str:
         entries = [
@@ -100,9 +83,5 @@ class Recording(FileSystem):
     def _ask(self, method: str, path: Path, *more: str) -> Any:
         question = (method, str(path), *more)
         if question not in self._answers:
-            self._answers[question] = getattr(self._view, method)(path, *more)
+            self._answers[question] = getattr(self._file_system, method)(path, *more)
         return self._answers[question]
-
-
-def _answer(view: FileSystem, method: str, path: str, *more: str) -> Any:
-    return getattr(view, method)(Path(path), *more)

@@ -2,20 +2,24 @@
 
 from pathlib import Path
 
-from sdp_dagster.encoding import encoding_of
+from sdp_dagster.encoding import declared_encoding
 from sdp_dagster.project.diagnostics import Diagnostics, shown_file
 from sdp_dagster.project.documents.file_systems import FileSystem
-from sdp_dagster.project.limits import MAX_BYTES, MAX_TEXT, current, spend
+from sdp_dagster.project.limits import MAX_BYTES, MAX_TEXT
 from sdp_runtime.spec import Location
 
 
 def read_text(
-    view: FileSystem, path: Path, diagnostics: Diagnostics, named_at: Location | None = None, is_code: bool = False
+    file_system: FileSystem,
+    path: Path,
+    diagnostics: Diagnostics,
+    named_at: Location | None = None,
+    is_code: bool = False,
 ) -> str | None:
     """DDL and Python take far more memory to parse than their size, so `is_code` lowers the limit."""
     start = Location(str(path), 1)
-    kind = view.kind(path)
-    content = view.read(path) if kind == "file" else "it is not a file" if kind else "it does not exist"
+    kind = file_system.kind(path)
+    content = file_system.read(path) if kind == "file" else "it is not a file" if kind else "it does not exist"
     if isinstance(content, str):
         diagnostics.error(
             "missing-file",
@@ -25,18 +29,13 @@ def read_text(
             "or rewrite it with `paths` in sdp.yml or --map FROM=TO.",
         )
         return None
-    done = current().done
-    if ("read", path) not in done:
-        done["read", path] = True
-        spend("bytes", len(content), start)
     if len(content) > (limit := MAX_TEXT if is_code else MAX_BYTES):
         fix = "Shorten it." if is_code else "Split it into several files."
         diagnostics.error("limit", start, f"The file is larger than {limit >> 20} MiB.", fix)
         return None
-    guess = encoding_of(content) or ""
     try:
         # A Windows code page is refused: a wrong guess would change the text in rules, and so the rows.
-        text = content.decode(guess if guess.startswith("utf") else "utf-8")
+        text = content.decode(declared_encoding(content, None) or "utf-8")
     except UnicodeDecodeError as error:
         diagnostics.error(
             "encoding",

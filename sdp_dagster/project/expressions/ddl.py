@@ -8,7 +8,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sdp_dagster.project.diagnostics import closest, quoted
-from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, DIALECT, Parsing
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, DIALECT, parse_tokens
 from sdp_dagster.project.expressions.sql import cause, type_text
 from sdp_runtime.spec import Field, Schema, SchemaHint
 
@@ -57,6 +57,8 @@ _SUFFIXES = ([TokenType.NOT, TokenType.NULL], [TokenType.COMMENT, TokenType.STRI
 
 
 class DdlError(Exception):
+    """A schema that does not parse. `line` counts from the start of its text."""
+
     def __init__(self, line: int, message: str, fix: str = "Write `name TYPE, name TYPE`, as Spark does.") -> None:
         self.line, self.message, self.fix = line, message, fix
 
@@ -168,8 +170,7 @@ def _type(text: str, name: Token, tokens: list[Token]) -> str:
 def _spelled(text: str) -> str:
     """Most columns share a few types. In an error, `{name}` stands for the column."""
     try:
-        parsing = Parsing(DIALECT.tokenize(text), text)
-        (kind,) = parsing.into(exp.DataType)
+        (kind,) = parse_tokens(DIALECT.tokenize(text), text, exp.DataType)
         spelled = type_text(kind) if kind else ""
     except (SqlglotError, RecursionError, *BUILDER_ERRORS):
         kind = None

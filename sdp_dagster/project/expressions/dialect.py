@@ -1,11 +1,9 @@
-"""sqlglot, set up for Spark's expressions and types, and with a limit on its work."""
+"""sqlglot, set up for Spark's expressions and types."""
 
-from typing import Any
+import logging
 
-import sqlglot.parser
 from sqlglot import exp
 from sqlglot.dialects.databricks import Databricks
-from sqlglot.parsers.databricks import DatabricksParser
 from sqlglot.tokenizer_core import Token, TokenType
 
 # sqlglot reserves these for statements. In an expression, Spark takes them as column names.
@@ -15,8 +13,7 @@ _STATEMENT_WORDS = (
 )
 # What sqlglot raises when it trips over arguments that it did not expect.
 BUILDER_ERRORS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
-# The classes of its optional compiled build cannot be extended.
-_IS_COMPILED = not str(sqlglot.parser.__file__).endswith(".py")
+_BEFORE_QUERY = (None, TokenType.UNION, TokenType.ALL, TokenType.EXCEPT, TokenType.INTERSECT)
 
 
 class _Fragments(Databricks):
@@ -27,47 +24,28 @@ class _Fragments(Databricks):
 DIALECT = _Fragments()
 
 
-class _Bounded(DatabricksParser):
-    """sqlglot reads some nested calls twice at each level, which for 30 levels would take days."""
-
-    reread = 0
-
-    def _warn_unsupported(self) -> None:
-        """We report that ourselves."""
-
-    def _retreat(self, index: Any) -> None:
-        if index != self._index:
-            self.reread += abs(self._index - index)
-            if self.reread > 20_000 + 10 * len(self._tokens):
-                # Not a ParseError, after which it would try the next reading.
-                raise RecursionError
-            self._advance(index - self._index)
+# sqlglot logs a warning for syntax that it does not know. We report that ourselves.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
-class Parsing:
-    """One use of the parser."""
-
-    def __init__(self, tokens: list[Token], text: str) -> None:
-        self._tokens, self._text = tokens, text
-        self._parser = DIALECT.parser() if _IS_COMPILED else _Bounded(dialect=DIALECT)
-
-    @property
-    def effort(self) -> int:
-        """In tokens."""
-        return len(self._tokens) + int(getattr(self._parser, "reread", 0))
-
-    def statements(self) -> list[exp.Expr | None]:
-        return self._parser.parse(self._tokens, self._text)
-
-    def into(self, kind: type[exp.Expr]) -> list[exp.Expr | None]:
-        return self._parser.parse_into(kind, self._tokens, self._text)
+def parse_tokens(tokens: list[Token], text: str, into: type[exp.Expr] | None = None) -> list[exp.Expr | None]:
+    parser = DIALECT.parser()
+    return parser.parse_into(into, tokens, text) if into else parser.parse(tokens, text)
 
 
 def for_parsing(tokens: list[Token]) -> list[Token]:
-    """A query's tokens without hints, and with `window` as the name that it is outside a WINDOW clause."""
+    """A query's tokens, with stand-ins for the Spark syntax that sqlglot cannot parse. Positions stay the same."""
     kept = [token for token in tokens if token.token_type != TokenType.HINT]
     for at, token in enumerate(kept):
-        is_clause = [t.token_type for t in kept[at + 2 : at + 4]] == [TokenType.ALIAS, TokenType.L_PAREN]
-        if token.token_type == TokenType.WINDOW and not is_clause:
-            kept[at] = Token(TokenType.VAR, token.text, token.line, token.col, token.start, token.end)
+        before, after = kept[at - 1].token_type if at else None, [t.token_type for t in kept[at + 1 : at + 4]]
+        kind, text = token.token_type, token.text
+        if kind == TokenType.WINDOW and after[1:] != [TokenType.ALIAS, TokenType.L_PAREN]:
+            # Outside a WINDOW clause, it is a name.
+            kind = TokenType.VAR
+        elif kind == TokenType.TABLE and before in _BEFORE_QUERY and after[:1] != [TokenType.L_PAREN]:
+            kind, text = TokenType.FROM, "FROM"
+        elif kind in (TokenType.DROP, TokenType.SET) and before == TokenType.PIPE_GT:
+            kind, text = TokenType.SELECT, "SELECT"
+        if kind != token.token_type:
+            kept[at] = Token(kind, text, token.line, token.col, token.start, token.end)
     return kept

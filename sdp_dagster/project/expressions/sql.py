@@ -9,8 +9,7 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, DIALECT, Parsing
-from sdp_runtime.spec import Location
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, DIALECT, parse_tokens
 
 # Functions that Spark lets one call without parentheses.
 BARE_FUNCTIONS = {"current_date", "current_time", "current_timestamp", "current_user", "session_user", "user"}
@@ -24,7 +23,7 @@ _NEGATING = (exp.Is, exp.Not, exp.Or)
 
 
 class SqlError(Exception):
-    pass
+    """An expression that does not parse. The text says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +47,6 @@ _UNKNOWN = Selected(unknown=True)
 class _Facts:
     """All that the checks ask of a fragment. Its tree would take twenty times the memory."""
 
-    # In tokens.
-    effort: int
     error: str | None = None
     columns: tuple[tuple[str, ...], ...] = ()
     spans_rows: bool = False
@@ -76,21 +73,13 @@ def cause(error: Exception) -> str:
 
 def parse(text: str, select: bool = False) -> exp.Expr | None:
     """Raises SqlError. None means that the syntax is fine and the details are Spark's to judge."""
-    return _parse(text, select, [])
-
-
-def _parse(text: str, select: bool, effort: list[int]) -> exp.Expr | None:
     if len(text) > MAX_LENGTH:
         raise SqlError(f"it is longer than {MAX_LENGTH:,} characters")
     source = f"SELECT {text}" if select else text
     tokens: list[Token] = []
     try:
         tokens = DIALECT.tokenize(source)
-        parsing = Parsing(tokens, source)
-        try:
-            found = parsing.statements() if select else parsing.into(exp.Condition)
-        finally:
-            effort.append(parsing.effort)
+        found = parse_tokens(tokens, source, None if select else exp.Condition)
     except (SqlglotError, RecursionError) as error:
         inner = error.__cause__ if isinstance(error.__cause__, ParseError) else error
         if not _is_overload(inner):
@@ -134,13 +123,12 @@ def _tree(text: str, select: bool = False) -> exp.Expr | None:
 @lru_cache(maxsize=1 << 19)
 def _facts(text: str, select: bool) -> _Facts:
     if select and _WORD.fullmatch(text) and not _is_special(text):
-        return _Facts(1, columns=((text,),), selected=Selected((text,), copies=True))
-    effort = [len(text) // 20]
+        return _Facts(columns=((text,),), selected=Selected((text,), copies=True))
     try:
-        tree = _parse(text, select, effort)
-        return _Facts(sum(effort)) if tree is None else _facts_of(tree, select, sum(effort))
+        tree = parse(text, select)
+        return _Facts() if tree is None else _facts_of(tree, select)
     except (SqlError, RecursionError) as error:
-        return _Facts(sum(effort), str(error) if isinstance(error, SqlError) else cause(error))
+        return _Facts(str(error) if isinstance(error, SqlError) else cause(error))
 
 
 def _is_special(word: str) -> bool:
@@ -150,18 +138,17 @@ def _is_special(word: str) -> bool:
     return is_keyword or word.lower() in BARE_FUNCTIONS or len(word) > MAX_LENGTH
 
 
-def _facts_of(tree: exp.Expr, select: bool, effort: int) -> _Facts:
+def _facts_of(tree: exp.Expr, select: bool) -> _Facts:
     nodes = list(tree.walk(prune=lambda node: isinstance(node, exp.Query)))
     paths = (tuple(part.name for part in n.parts) for n in nodes if isinstance(n, exp.Column) and not is_unit(n))
     local = {name.name.lower() for n in nodes if isinstance(n, exp.Lambda) for name in n.expressions} | BARE_FUNCTIONS
     columns = tuple(dict.fromkeys(path for path in paths if path and path[0].lower() not in local))
     spans = any(isinstance(node, _SPANNING) for node in nodes)
     if select:
-        return _Facts(effort, None, columns, spans, selected=_selected(tree))
+        return _Facts(None, columns, spans, selected=_selected(tree))
     queries = (query for node in nodes if isinstance(node, exp.Query) for query in node.find_all(exp.Select))
     tests = tree.flatten() if isinstance(tree, exp.And) else [tree.unnest()]
     return _Facts(
-        effort,
         None,
         columns,
         spans,
@@ -172,7 +159,7 @@ def _facts_of(tree: exp.Expr, select: bool, effort: int) -> _Facts:
     )
 
 
-def check(text: str, select: bool, at: Location | None = None) -> None:
+def check(text: str, select: bool) -> None:
     """Raises SqlError."""
     if error := _facts(text, select).error:
         raise SqlError(error)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 # A tuple, because a project has very many.
 class Column(NamedTuple):
+    """A column of a table, with what is known of its type and origin."""
+
     name: str
     # Empty where only Spark knows.
     type: str = ""

@@ -1,6 +1,7 @@
 """The columns that a query gives, where each comes from, and the names that it uses in vain.
 
-It is sure or silent: whatever it cannot follow may have any column.
+Whatever cannot be followed may have any column, so a name is reported only if it is surely wrong.
+sqlglot's `qualify` is not used: it gives up on a `*` over repeated names, and reorders the columns of an anti join.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from sqlglot.dialects.databricks import Databricks
 from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.tokenizer_core import TokenType
 
-from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, Parsing, for_parsing
+from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, for_parsing, parse_tokens
 from sdp_dagster.project.expressions.sql import BARE_FUNCTIONS, is_unit, type_text
 from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
 from sdp_runtime.spec import Query
@@ -26,9 +27,11 @@ _UNSURE = (SqlglotError, RecursionError, *BUILDER_ERRORS)
 
 @dataclass
 class Answer:
+    """What can be told about a query without running it."""
+
     columns: list[Column]
-    # Each with the columns that were there instead.
-    strangers: list[tuple[str, Columns]] = field(default_factory=list)
+    # The names that are no column, each with the columns that it could have meant.
+    unknown: list[tuple[str, Columns]] = field(default_factory=list)
     # The columns that a `*` brings into a comparison of whole rows.
     compared: set[str] = field(default_factory=set)
 
@@ -47,7 +50,7 @@ def answer(query: Query, reads: Sequence[tuple[str, Columns]]) -> Answer:
     """Takes the name and columns of each thing that it reads."""
     walk = _Walk(reads, [f"{name}:" if whole else "" for (name, _), whole in zip(reads, query.reads, strict=True)])
     try:
-        return Answer(walk.columns(_tree(query.parts), []), walk.strangers, walk.compared)
+        return Answer(walk.columns(_tree(query.parts), []), walk.unknown, walk.compared)
     except _UNSURE:
         return Answer([MORE])
 
@@ -79,7 +82,7 @@ def common_table(table: exp.Table) -> exp.CTE | None:
 def _tree(parts: tuple[str, ...]) -> exp.Expr:
     text = "".join(f"{part} {_READ}{at} " for at, part in enumerate(parts[:-1])) + parts[-1]
     tokens = for_parsing(Databricks().tokenize(text))
-    (tree,) = Parsing(tokens, text).statements()
+    (tree,) = parse_tokens(tokens, text)
     # sqlglot's rewriting of `|>` loses names.
     if tree is None or any(token.token_type == TokenType.PIPE_GT for token in tokens):
         raise ValueError
@@ -91,7 +94,7 @@ class _Walk:
         self._reads, self._prefixes = reads, prefixes
         self.compared: set[str] = set()
         self._common: dict[int, list[Column]] = {}
-        self.strangers: list[tuple[str, Columns]] = []
+        self.unknown: list[tuple[str, Columns]] = []
 
     def columns(self, query: exp.Expr, outer: list[_Relation]) -> list[Column]:
         if isinstance(query, exp.Subquery):
@@ -194,7 +197,7 @@ class _Walk:
             and name.lower() not in _HIDDEN
             and not (len(path) == 1 and name.lower() in (r.alias for r in visible))
         ):
-            self.strangers.append((name, keyed(column for r in places for column in r.columns)))
+            self.unknown.append((name, keyed(column for r in places for column in r.columns)))
 
 
 def _formula(value: exp.Expr, used: list[Column]) -> str:

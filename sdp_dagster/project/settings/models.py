@@ -2,21 +2,16 @@
 
 import re
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
-from sdp_dagster.project.documents.document import Node, read_document
-from sdp_dagster.project.documents.file_systems import FileSystem
-from sdp_dagster.project.limits import MAX_SETTINGS
 from sdp_dagster.project.settings.backends import BackendName
-from sdp_dagster.project.settings.base import Listed, Lower, Model
+from sdp_dagster.project.settings.base import Listed, Lower, Model, setting
 from sdp_dagster.project.settings.pipelines import PipelineSettings, without_session_settings
-from sdp_runtime.spec import Layer, Location, Mode
+from sdp_runtime.spec import Layer, Mode
 
 _CRON_WORDS = ("@hourly", "@daily", "@weekly", "@monthly")
 
@@ -48,35 +43,8 @@ def _all_or_some(value: Any) -> Any:
     return {"true": ["*"], "false": []}.get(value.strip().lower(), [value]) if isinstance(value, str) else value
 
 
-_PipelineIds = Annotated[
-    dict[Literal["bronze", "silver", "gold", "combined"], str],
-    BeforeValidator(lambda value: {"combined": value} if isinstance(value, str) else value),
-]
-
-
-class Target(Model):
-    env: str | None = None
-    backend: Annotated[BackendName, Lower] = "spark"
-    warehouse: str = ".sdp/warehouse"
-    paths: dict[str, str] = {}
-    variables: dict[str, str] = {}
-    pipeline_mode: Annotated[Mode, Lower] = "split"
-    external_writes: bool = False
-    ignore_access_policies: bool = False
-    master: str | None = None
-    spark_conf: Annotated[dict[str, str], AfterValidator(without_session_settings)] = {}
-    catalog: str | None = None
-    host: str | None = None
-    profile: str | None = None
-    workspace_folder: str | None = None
-    pipeline_prefix: str | None = None
-    pipeline: PipelineSettings = PipelineSettings()
-    pipeline_ids: dict[str, _PipelineIds] = {}
-    # Group names, or `*`.
-    observe_only: Annotated[list[str], BeforeValidator(_all_or_some)] = []
-    timeout_minutes: float = Field(default=360, gt=0)
-    poll_seconds: float = Field(default=5, gt=0, le=600)
-    sql_warehouse_id: str | None = None
+def _one_or_by_layer(value: Any) -> Any:
+    return {"combined": value} if isinstance(value, str) else value
 
 
 def _duration(value: Any) -> timedelta:
@@ -92,9 +60,55 @@ def _limit(text: str) -> str:
     return text.replace(" ", "")
 
 
+_ByLayer = dict[Literal["bronze", "silver", "gold", "combined"], str]
+_PipelineIds = Annotated[_ByLayer, BeforeValidator(_one_or_by_layer, json_schema_input_type=_ByLayer | str)]
+_GroupNames = Annotated[list[str], BeforeValidator(_all_or_some)]
+_SparkConf = Annotated[dict[str, str], AfterValidator(without_session_settings)]
+_Duration = Annotated[timedelta, BeforeValidator(_duration)]
+_Limit = Annotated[str, AfterValidator(_limit)]
+_Owner = Annotated[str, AfterValidator(_owner)]
+_Cron = Annotated[str, AfterValidator(_cron)]
+_Timezone = Annotated[str, AfterValidator(_timezone)]
+_Mode = Annotated[Mode, Lower]
+
+
+class Target(Model):
+    """One place where the project runs."""
+
+    env: str | None = setting("The _{env} suffix of the keys to use. Default: the target's name.")
+    backend: Annotated[BackendName, Lower] = setting("Where tables are computed.", "spark")
+    warehouse: str = setting("The folder, or s3a:// URL, of a Spark target's tables and their state.", ".sdp/warehouse")
+    paths: dict[str, str] = setting("Path prefixes and their replacements. The longest match wins.", {})
+    variables: dict[str, str] = setting("Variables that add to the project's, and outrank them.", {})
+    pipeline_mode: _Mode = setting("split runs a group one layer at a time, and combined all at once.", "split")
+    external_writes: bool = setting("Whether Spark writes to table paths and sinks outside the warehouse.", False)
+    ignore_access_policies: bool = setting("Lets Spark build a table whose ROW FILTER it cannot enforce.", False)
+    master: str | None = setting("The Spark master. Default: local[*].")
+    spark_conf: _SparkConf = setting("Spark settings. A value may be {{secrets/SCOPE/KEY}}.", {})
+    catalog: str | None = setting("On Databricks, the catalog of tables and sources whose rows name none.")
+    host: str | None = setting("The address of the Databricks workspace.")
+    profile: str | None = setting("A profile of ~/.databrickscfg.")
+    workspace_folder: str | None = setting("Where deployments are uploaded. Default: ~/.sdp-dagster.")
+    pipeline_prefix: str | None = setting(
+        "Starts the pipelines' names. Projects that share a workspace each need their own."
+    )
+    pipeline: PipelineSettings = setting(
+        "Settings of the Lakeflow pipelines. A group's outrank the target's.", PipelineSettings()
+    )
+    pipeline_ids: dict[str, _PipelineIds] = setting("Existing pipelines by group: one id, or one for each layer.", {})
+    observe_only: _GroupNames = setting("The groups whose pipelines Dagster only watches, or true for all.", [])
+    timeout_minutes: float = setting("The limit for one group's run on Databricks, waiting included.", 360, gt=0)
+    poll_seconds: float = setting("The longest pause between two looks at an update.", 5, gt=0, le=600)
+    sql_warehouse_id: str | None = setting("The SQL warehouse for the DataflowSpec tables.")
+
+
 class Freshness(Model):
-    fail_after: Annotated[timedelta, BeforeValidator(_duration)]
-    warn_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    """How long ago a table may have last run."""
+
+    fail_after: _Duration = Field(
+        description="How long after its last run a table counts as stale, such as 90m, 6h or 2d."
+    )
+    warn_after: _Duration | None = setting("How long after its last run a table gets a warning.")
 
     @model_validator(mode="after")
     def _in_order(self) -> "Freshness":
@@ -104,170 +118,128 @@ class Freshness(Model):
 
 
 class Tolerance(Model):
-    warn_above: Annotated[str, AfterValidator(_limit)] = "0"
-    error_above: Annotated[str, AfterValidator(_limit)] | None = None
+    """How many rows may fail one check."""
+
+    warn_above: _Limit = setting("The rows, or the share such as 2%, up to which the check passes.", "0")
+    error_above: _Limit | None = setting("The rows, or the share, above which the check's severity is ERROR.")
 
 
 class Sensors(Model):
-    onboarding_seconds: int = Field(default=10, ge=1)
-    files_seconds: int = Field(default=60, ge=1)
+    """How often the sensors look."""
+
+    onboarding_seconds: int = setting("How often the project's files are looked at.", 10, ge=1)
+    files_seconds: int = setting("How often the source folders are looked at.", 60, ge=1)
 
 
 class Scheduled(Model):
-    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    """Something that can have a schedule."""
+
+    schedule: _Cron | None = setting("A cron expression for the job. The schedule starts stopped.")
 
 
 class Layers(Model):
-    bronze: Scheduled = Scheduled()
-    silver: Scheduled = Scheduled()
-    gold: Scheduled = Scheduled()
+    """A schedule for each layer."""
+
+    bronze: Scheduled = setting("Settings for the bronze layer alone.", Scheduled())
+    silver: Scheduled = setting("Settings for the silver layer alone.", Scheduled())
+    gold: Scheduled = setting("Settings for the gold layer alone.", Scheduled())
 
 
 class GroupHooks(Model):
-    bronze_custom_transform_func: str | None = None
-    silver_custom_transform_func: str | None = None
-    bronze_next_snapshot_and_version: str | None = None
-    silver_next_snapshot_and_version: str | None = None
+    """The Python functions that a group's tables use."""
+
+    bronze_custom_transform_func: str | None = setting(
+        "A function (rows, spec) that returns the rows of each bronze table."
+    )
+    silver_custom_transform_func: str | None = setting(
+        "A function (rows, spec) that returns the rows of each silver table."
+    )
+    bronze_next_snapshot_and_version: str | None = setting(
+        "A function (last_version, spec) that returns bronze's next snapshot."
+    )
+    silver_next_snapshot_and_version: str | None = setting(
+        "A function (last_version, spec) that returns silver's next snapshot."
+    )
 
 
 class ProjectHooks(GroupHooks):
-    source_formats: dict[str, str] = {}
+    """The Python functions that all groups use."""
+
+    source_formats: dict[str, str] = setting(
+        "Source formats of your own, each a function (spark, spec) that returns a stream.", {}
+    )
 
 
 class Group(Scheduled):
-    hooks: GroupHooks = GroupHooks()
-    domain: str | None = None
-    freshness: Freshness | None = None
-    pipeline_mode: Annotated[Mode | None, Lower] = None
-    owners: Annotated[list[Annotated[str, AfterValidator(_owner)]], Listed] = []
-    pipeline: PipelineSettings = PipelineSettings()
+    """The settings of one `data_flow_group`."""
+
+    hooks: GroupHooks = setting(
+        "Python functions, each as file.py:function. A group's outrank the project's.", GroupHooks()
+    )
+    domain: str | None = setting("With `conventions`, the table property domain of the group's tables.")
+    freshness: Freshness | None = setting("How long ago the group's tables may have last run.")
+    pipeline_mode: _Mode | None = setting("split runs a group one layer at a time, and combined all at once.")
+    owners: Listed[_Owner] = setting("Email addresses or team:name, shown on the assets.", [])
+    pipeline: PipelineSettings = setting(
+        "Settings of the Lakeflow pipelines. A group's outrank the target's.", PipelineSettings()
+    )
 
 
 class DataflowSpec(Model):
-    asset: bool = False
-    database: str | None = None
-    bronze_table: str = "bronze_dataflowspec"
-    silver_table: str = "silver_dataflowspec"
-    bronze_path: str | None = None
-    silver_path: str | None = None
-    overwrite: bool = False
-    version: str = "v1"
-    author: str = "sdp-dagster"
+    """Where and how `onboard` writes the DataflowSpec tables."""
+
+    asset: bool = setting("Whether the DataflowSpec tables are Dagster assets.", False)
+    database: str | None = setting("The [catalog.]schema of the DataflowSpec tables.")
+    bronze_table: str = setting("The name of the bronze DataflowSpec table.", "bronze_dataflowspec")
+    silver_table: str = setting("The name of the silver DataflowSpec table.", "silver_dataflowspec")
+    bronze_path: str | None = setting(
+        "The bronze DataflowSpec table's folder, used only on Spark with external_writes."
+    )
+    silver_path: str | None = setting(
+        "The silver DataflowSpec table's folder, used only on Spark with external_writes."
+    )
+    overwrite: bool = setting("Whether `onboard` replaces the tables. Otherwise it upserts by id.", False)
+    version: str = setting("The version that the rows get.", "v1")
+    author: str = setting("The name for createdBy and updatedBy.", "sdp-dagster")
 
 
 class SqlFiles(Model):
-    files: Annotated[list[str], Listed, Field(min_length=1)]
-    group: str = Field(min_length=1, max_length=255)
-    # For names that lack them.
-    catalog: str | None = None
-    schema_: str | None = Field(default=None, alias="schema")
-    layer: Annotated[Layer | None, Lower] = None
+    """Some SQL files, and the group of their tables."""
+
+    files: Listed[str] = Field(min_length=1, description="The files, or patterns for them, from this file's folder.")
+    group: str = Field(min_length=1, max_length=255, description="The group of their tables.")
+    catalog: str | None = setting("The catalog of the names in these files that lack one.")
+    schema_: str | None = setting("The schema of the names in these files that lack one.", None, alias="schema")
+    layer: Annotated[Layer | None, Lower] = setting(
+        "The layer of their tables. Default: by each one's name, and then by its kind."
+    )
 
 
 class Settings(Model):
-    onboarding: Annotated[list[str], Listed] = []
-    sql: Annotated[list[SqlFiles], Listed] = []
-    conventions: Annotated[Literal["medallion"] | None, Lower] = None
-    default_target: str | None = None
-    variables: dict[str, str] = {}
-    sdp_meta_schema: str | None = None
-    dlt_meta_schema: str | None = None
-    ansi: bool = False
-    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
-    targets: dict[str, Target] = {}
-    groups: dict[str, Group] = {}
-    layers: Layers = Layers()
-    hooks: ProjectHooks = ProjectHooks()
-    # By table and rule.
-    tolerances: dict[str, dict[str, Tolerance]] = {}
-    sensors: Sensors = Sensors()
-    keep_last_good: bool = False
-    dataflowspec: DataflowSpec = DataflowSpec()
+    """All of `sdp.yml`."""
 
-
-class SettingsFile:
-    def __init__(self, view: FileSystem, path: Path | None, diagnostics: Diagnostics) -> None:
-        self.path = path
-        self._diagnostics = diagnostics
-        root = read_document(view, path, diagnostics, most=MAX_SETTINGS) if path else Node(None, Location())
-        self.readable = root is not None
-        self._root = root or Node(None, Location(str(path)))
-        self.settings = self._validated()
-
-    def at(self, *keys: str | int) -> Location:
-        """The line of a setting, or of the nearest one above it."""
-        node = self._root
-        for key in keys:
-            if isinstance(node.value, dict) and key in node.value:
-                node = node.value[str(key)]
-            elif isinstance(node.value, list) and isinstance(key, int):
-                node = node.value[key]
-        return node.at
-
-    def has(self, key: str) -> bool:
-        """Also if its value is not valid."""
-        return isinstance(self._root.value, dict) and bool(key in self._root.value and self._root.value[key].value)
-
-    def _validated(self) -> Settings:
-        data = _without_nulls(self._root.plain() or {})
-        if not isinstance(data, dict):
-            self._diagnostics.error("bad-value", self.at(), "sdp.yml is not a map.", "Start with `onboarding:`.")
-            return Settings()
-        removed: set[tuple[str | int, ...]] = set()
-        while True:
-            try:
-                return Settings.model_validate(data)
-            except ValidationError as invalid:
-                # Go on without the bad settings, so that the other files are checked too.
-                errors = invalid.errors()
-                for error in (error for error in errors if error["loc"] not in removed):
-                    self._report(error["loc"], error["type"], error["msg"])
-                removed.update(error["loc"] for error in errors)
-                for holder, name in [_holder(data, error["loc"]) for error in errors]:
-                    holder.pop(name, None)
-
-    def _report(self, keys: tuple[str | int, ...], kind: str, message: str) -> None:
-        name = quoted(".".join(str(key) for key in keys if key != "[key]"))
-        if kind == "extra_forbidden":
-            known = [field.alias or name for name, field in _model_at(keys[:-1]).model_fields.items()]
-            near = closest(str(keys[-1]), known)
-            fix = f'Rename it to "{near}".' if near else f"The settings here are: {', '.join(known)}."
-            self._diagnostics.error("unknown-field", self.at(*keys), f"{name} is not a setting.", fix)
-        else:
-            cause = "it should be a map" if kind == "model_type" else message.removeprefix("Value error, ")
-            cause = "it is missing" if kind == "missing" else cause.replace("Input should", "it should")
-            fix = "Write `files` and `group` for each entry." if keys[0] == "sql" and len(keys) == 2 else "Correct it."
-            self._diagnostics.error("bad-value", self.at(*keys), f"{name} is not valid: {cause}.", fix)
-
-
-def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
-    model: type[BaseModel] = Settings
-    rest = [key for key in keys if isinstance(key, str)]
-    while rest:
-        kind: Any = model.model_fields[rest.pop(0)].annotation
-        while get_origin(kind) is dict:
-            kind = get_args(kind)[1]
-            rest.pop(0)
-        while get_args(kind):
-            kind = next(argument for argument in reversed(get_args(kind)) if argument is not type(None))
-        model = kind
-    return model
-
-
-def _without_nulls(value: Any, named: bool = False) -> Any:
-    """A setting with no value is absent. A target or group with none has its defaults."""
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: {} if item is None else _without_nulls(item, key in ("targets", "groups") and not named)
-        for key, item in value.items()
-        if item is not None or named
-    }
-
-
-def _holder(data: dict[str, Any], keys: tuple[str | int, ...]) -> tuple[dict[str, Any], str]:
-    """The innermost map on the way to a setting, and its key."""
-    name, *rest = (str(key) for key in keys)
-    while rest and isinstance(data.get(name), dict) and rest[0] in data[name]:
-        data, name = data[name], rest.pop(0)
-    return data, name
+    onboarding: Listed[str] = setting("The onboarding files, or patterns for them, from this file's folder.", [])
+    sql: Listed[SqlFiles] = setting("Lakeflow SQL files, and the group of their tables.", [])
+    conventions: Annotated[Literal["medallion"] | None, Lower] = setting(
+        "House rules that `validate` checks, and whose properties and audit columns are supplied."
+    )
+    default_target: str | None = setting("The target that is used without --target.")
+    variables: dict[str, str] = setting("Values for {name} and ${name} in the project's files.", {})
+    sdp_meta_schema: str | None = setting("The schema of SDP-META's own tables. It sets the variable of that name.")
+    dlt_meta_schema: str | None = setting("The old name of sdp_meta_schema.")
+    ansi: bool = setting("With false a bad cast gives NULL. With true it stops the table.", False)
+    timezone: _Timezone = setting(
+        "For timestamps without a zone, date functions and schedules, such as Europe/Berlin.", "UTC"
+    )
+    targets: dict[str, Target] = setting("The places where the project runs, by name.", {})
+    groups: dict[str, Group] = setting("Settings by data_flow_group.", {})
+    layers: Layers = setting("Schedules for the jobs of the layers.", Layers())
+    hooks: ProjectHooks = setting(
+        "Python functions, each as file.py:function. A group's outrank the project's.", ProjectHooks()
+    )
+    tolerances: dict[str, dict[str, Tolerance]] = setting("How many rows may fail a check, by table and rule.", {})
+    sensors: Sensors = setting("The intervals of the sensors.", Sensors())
+    keep_last_good: bool = setting(
+        "Whether a code location goes on with the last valid files while one is broken.", False
+    )
+    dataflowspec: DataflowSpec = setting("Where `onboard` writes SDP-META's DataflowSpec tables.", DataflowSpec())

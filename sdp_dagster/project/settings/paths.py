@@ -41,6 +41,8 @@ def _tidy(path: str) -> str:
 
 
 class PathRewriter:
+    """Replaces the prefixes that `paths` and --map name."""
+
     def __init__(self, rewrites: Mapping[str, str]) -> None:
         """Takes prefixes and their anchored replacements."""
         self._rewrites = {_tidy(prefix): replacement for prefix, replacement in reversed(list(rewrites.items()))}

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sdp_dagster.project.settings.base import Listed, Lower, Model, Upper
+from sdp_dagster.project.settings.base import Listed, Lower, Model, Upper, setting
 from sdp_runtime.spec.secrets import written_credentials
 
 ANSI = "spark.sql.ansi.enabled"
@@ -50,45 +50,56 @@ def _identity(value: Any) -> Any:
 
 
 _Attributes = Annotated[dict[str, Any], AfterValidator(_typed)]
+_Tags = Annotated[dict[str, str], AfterValidator(_own_tags)]
 _Conf = Annotated[dict[str, str], AfterValidator(without_session_settings), AfterValidator(_harmless)]
 
 
 class Autoscale(Model):
-    min_workers: int
-    max_workers: int
-    mode: Annotated[Literal["ENHANCED", "LEGACY"] | None, Upper] = None
+    """The range of a cluster's size."""
+
+    min_workers: int = Field(description="The fewest workers.")
+    max_workers: int = Field(description="The most workers.")
+    mode: Annotated[Literal["ENHANCED", "LEGACY"] | None, Upper] = setting("The kind of autoscaling.")
 
 
 class Cluster(Model):
-    label: str = "default"
-    num_workers: int | None = None
-    autoscale: Autoscale | None = None
-    node_type_id: str | None = None
-    driver_node_type_id: str | None = None
-    instance_pool_id: str | None = None
-    driver_instance_pool_id: str | None = None
-    policy_id: str | None = None
-    apply_policy_default_values: bool | None = None
-    enable_local_disk_encryption: bool | None = None
-    spark_conf: _Conf | None = None
-    spark_env_vars: dict[str, str] | None = None
-    custom_tags: dict[str, str] | None = None
-    ssh_public_keys: list[str] | None = None
-    init_scripts: list[_Attributes] | None = None
-    cluster_log_conf: _Attributes | None = None
-    aws_attributes: _Attributes | None = None
-    azure_attributes: _Attributes | None = None
-    gcp_attributes: _Attributes | None = None
+    """One cluster of a pipeline."""
+
+    label: str = setting("The cluster's role: default, updates or maintenance.", "default")
+    num_workers: int | None = setting("A fixed number of workers.")
+    autoscale: Autoscale | None = setting("A range for the number of workers.")
+    node_type_id: str | None = setting("The workers' node type.")
+    driver_node_type_id: str | None = setting("The driver's node type.")
+    instance_pool_id: str | None = setting("The workers' instance pool.")
+    driver_instance_pool_id: str | None = setting("The driver's instance pool.")
+    policy_id: str | None = setting("The cluster policy.")
+    apply_policy_default_values: bool | None = setting("Whether the policy's defaults fill what is not set.")
+    enable_local_disk_encryption: bool | None = setting("Whether the nodes' disks are encrypted.")
+    spark_conf: _Conf | None = setting("Spark settings. A value may be {{secrets/SCOPE/KEY}}.")
+    spark_env_vars: dict[str, str] | None = setting("Environment variables of the nodes.")
+    custom_tags: dict[str, str] | None = setting("Tags for the cluster's cloud resources.")
+    ssh_public_keys: Listed[str] | None = setting("Public keys that may log in to the nodes.")
+    init_scripts: Listed[_Attributes] | None = setting("Scripts that each node runs first, as in the Pipelines API.")
+    cluster_log_conf: _Attributes | None = setting("Where Spark's logs are delivered, as in the Pipelines API.")
+    aws_attributes: _Attributes | None = setting("Settings for AWS, as in the Pipelines API.")
+    azure_attributes: _Attributes | None = setting("Settings for Azure, as in the Pipelines API.")
+    gcp_attributes: _Attributes | None = setting("Settings for Google Cloud, as in the Pipelines API.")
 
 
 class Notification(Model):
-    email_recipients: Annotated[list[str], Listed]
-    alerts: Annotated[list[Annotated[Alert, Lower]], Listed] = ["on-update-failure"]
+    """Who gets an email about a pipeline, and when."""
+
+    email_recipients: Listed[str] = Field(description="The addresses to write to.")
+    alerts: Listed[Annotated[Alert, Lower]] = setting(
+        "The events to write about. Default: on-update-failure.", ["on-update-failure"]
+    )
 
 
 class RunAs(Model):
-    user_name: str | None = None
-    service_principal_name: str | None = None
+    """The user or service principal that a pipeline runs as."""
+
+    user_name: str | None = setting("The user's email address.")
+    service_principal_name: str | None = setting("The service principal's application id.")
 
     @model_validator(mode="after")
     def _one(self) -> "RunAs":
@@ -97,22 +108,31 @@ class RunAs(Model):
         return self
 
 
+_Identity = Annotated[RunAs, BeforeValidator(_identity, json_schema_input_type=RunAs | str)]
+
+
 class Environment(Model):
-    dependencies: Annotated[list[str], Listed]
+    """The Python environment of a pipeline."""
+
+    dependencies: Listed[str] = Field(description="Lines for pip, such as the packages that hooks import.")
 
 
 class LayerSettings(Model):
-    serverless: bool | None = None
-    clusters: Annotated[list[Cluster] | None, Listed] = None
-    photon: bool | None = None
-    channel: Annotated[Literal["CURRENT", "PREVIEW"] | None, Upper] = None
-    development: bool | None = None
-    run_as: Annotated[RunAs | None, BeforeValidator(_identity)] = None
-    notifications: Annotated[list[Notification] | None, Listed] = None
-    budget_policy_id: str | None = None
-    environment: Environment | None = None
-    configuration: _Conf | None = None
-    tags: Annotated[dict[str, str], AfterValidator(_own_tags)] | None = None
+    """The settings of one Lakeflow pipeline."""
+
+    serverless: bool | None = setting("Whether the pipeline is serverless. It is, unless it has clusters.")
+    clusters: Listed[Cluster] | None = setting("Clusters as in the Pipelines API. They turn serverless off.")
+    photon: bool | None = setting("Whether the pipeline uses Photon.")
+    channel: Annotated[Literal["CURRENT", "PREVIEW"] | None, Upper] = setting(
+        "The release channel of the Lakeflow runtime."
+    )
+    development: bool | None = setting("Whether the pipeline is in development mode.")
+    run_as: _Identity | None = setting("A user's email address, or a service principal's application id.")
+    notifications: Listed[Notification] | None = setting("Who gets an email, and when.")
+    budget_policy_id: str | None = setting("The budget policy of a serverless pipeline.")
+    environment: Environment | None = setting("The pipeline's Python environment.")
+    configuration: _Conf | None = setting("The pipeline's configuration. The entries of all levels add up.")
+    tags: _Tags | None = setting("The pipeline's tags. The entries of all levels add up.")
 
     @model_validator(mode="after")
     def _one_kind_of_compute(self) -> "LayerSettings":
@@ -122,9 +142,11 @@ class LayerSettings(Model):
 
 
 class PipelineSettings(LayerSettings):
-    bronze: LayerSettings | None = None
-    silver: LayerSettings | None = None
-    gold: LayerSettings | None = None
+    """The settings of some pipelines, with exceptions by layer."""
+
+    bronze: LayerSettings | None = setting("Settings for the bronze layer alone.")
+    silver: LayerSettings | None = setting("Settings for the silver layer alone.")
+    gold: LayerSettings | None = setting("Settings for the gold layer alone.")
 
     @property
     def layers(self) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from sdp_dagster.project.diagnostics import Diagnostics, misspelling_of, quoted
+from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.settings.paths import is_remote
 from sdp_runtime.spec import Location, Table
 from sdp_runtime.spec.places import is_local_master
@@ -73,7 +73,7 @@ def _meant_for_s3(key: str) -> str | None:
     found = re.fullmatch(r"(spark\.|hadoop\.|spark\.hadoop\.|)fs\.s3a\.(bucket\.[^.]+\.|)(.{1,100})", key)
     if found is None:
         return None
-    name = found[3] if found[3] in _ACCESS else misspelling_of(found[3], _ACCESS, 0.85)
+    name = found[3] if found[3] in _ACCESS else closest(found[3], _ACCESS, 0.85)
     meant = f"{_S3A}{found[2]}{name}"
     return meant if name and meant != key else None
 

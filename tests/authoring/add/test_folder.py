@@ -91,6 +91,8 @@ def test_a_folder_of_several_formats_is_read_without_loss(lake):
         ("a.csv", ",a\n0,x\n1,y\n", "_c0 BIGINT, a STRING", {}),
         ("a.csv", "a,A,b\n1,2,3\n".encode("utf-16"), "a0 BIGINT, A1 BIGINT, b BIGINT", {}),
         ("a.csv", 'a,b\n"say \\"hi\\", ok",1\n', "a STRING, b BIGINT", {"escape": None}),
+        ("a.csv", "код,город\n1,Москва\n".encode("cp1251"), "код BIGINT, город STRING", {"encoding": "windows-1251"}),
+        ("a.csv", "a,b\n1,x\n".encode("utf-16-le"), "a BIGINT, b STRING", {"encoding": "UTF-16LE"}),
         ("a.csv", "name\nx;y\nu\nv\nw\n", "name STRING", {}),
         (
             "a.jsonl",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from sdp_dagster.authoring.add.layouts.samples import FileLayout
-from sdp_dagster.backends.spark.context import some
+from sdp_dagster.project.diagnostics import some
 
 
 def compare_columns(by_file: Mapping[str, Iterable[str]], layout: FileLayout) -> None:

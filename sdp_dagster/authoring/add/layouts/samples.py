@@ -1,7 +1,6 @@
 """The start of a data set's text files, and what is learnt from it."""
 
 import bz2
-import codecs
 import gzip
 import os
 import zlib
@@ -9,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from pathlib import Path
+
+from sdp_dagster.encoding import declared_encoding, encoding_of, text_of
 
 _MAX_FILES = 200
 _MAX_BYTES = 16 << 20
@@ -20,7 +21,6 @@ _OPENERS: dict[str, Callable[[Path], BufferedIOBase]] = {
 # Spark reads these too, and Python's standard library does not.
 OTHER_CODECS = (".zst", ".zstd", ".deflate", ".snappy", ".lz4")
 COMPRESSED = (*_OPENERS, *OTHER_CODECS)
-_EXCEL = "windows-1252"
 
 
 class Unusable(Exception):
@@ -29,6 +29,8 @@ class Unusable(Exception):
 
 @dataclass
 class FileLayout:
+    """The reader options and column types that were worked out for a set of files."""
+
     options: dict[str, str] = field(default_factory=dict)
     # By column. Empty leaves the schema to the first run.
     types: dict[str, str] = field(default_factory=dict)
@@ -39,6 +41,8 @@ class FileLayout:
 
 @dataclass(frozen=True)
 class Head:
+    """The decoded start of one data file."""
+
     name: str
     text: str
     # If so, it ends after a whole line.
@@ -51,6 +55,7 @@ def heads(files: Sequence[Path], given: Mapping[str, str], layout: FileLayout) -
     count = min(len(files), _MAX_FILES)
     chosen = [files[i * (len(files) - 1) // max(count - 1, 1)] for i in range(count)]
     left, is_partial, in_utf8 = _MAX_BYTES, count < len(files), None
+    named = given.get("encoding") or given.get("charset")
     # Files in different folders may have one name.
     folder = os.path.commonpath([file.parent for file in chosen]) if chosen else ""
     for done, file in enumerate(chosen):
@@ -59,11 +64,13 @@ def heads(files: Sequence[Path], given: Mapping[str, str], layout: FileLayout) -
         content = _start(file, share + 1)
         is_cut = len(content) > share
         left, is_partial = left - min(len(content), share), is_partial or is_cut
-        text, encoding = decoded(content, given.get("encoding") or given.get("charset"), name, is_cut)
-        if encoding == _EXCEL:
-            layout.options["encoding"] = _EXCEL
-            layout.notes.append(f"It is not UTF-8, so it is read as {_EXCEL}. To correct that, set `encoding`.")
-        elif encoding == "utf-8" and not text.isascii():
+        text, encoding = decoded(content, named, name, is_cut)
+        # A byte order mark, which UTF-16 and UTF-32 stand for, needs no option.
+        if not named and encoding not in ("UTF-8", "UTF-16", "UTF-32"):
+            if layout.options.setdefault("encoding", encoding) != encoding:
+                raise Unusable(f"{name} seems to be in {encoding}, and other files not. Pass --option encoding=NAME.")
+            layout.notes.append(f"It is not UTF-8, so it is read as {encoding}. To correct that, set `encoding`.")
+        elif encoding == "UTF-8" and not text.isascii():
             in_utf8 = name
         if in_utf8 and "encoding" in layout.options:
             raise Unusable(f"{in_utf8} is in UTF-8, and other files are not. Save them all as UTF-8.")
@@ -73,18 +80,11 @@ def heads(files: Sequence[Path], given: Mapping[str, str], layout: FileLayout) -
 
 
 def decoded(content: bytes, named: str | None, name: str, is_cut: bool = False) -> tuple[str, str]:
-    """The text and its encoding: by its mark, as named, or else UTF-8 or what Excel writes."""
-    marks = {"utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)}
-    known = next((codec for codec, mark in marks.items() if content.startswith(mark)), named)
-    known = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else known
-    for encoding in [known] if known else ["utf-8", _EXCEL]:
-        try:
-            text = codecs.getincrementaldecoder(encoding)().decode(content, not is_cut)
-        except (UnicodeError, LookupError):
-            continue
-        if "\0" not in text[:20]:
-            return text, encoding
-    raise Unusable(f"{name} is not {known or 'UTF-8'} text. Save it as UTF-8.")
+    """The text and its encoding. `named` is the user's choice of encoding."""
+    encoding = declared_encoding(content, named) or encoding_of(content) or "UTF-8"
+    if (text := text_of(content, encoding, is_cut)) is None:
+        raise Unusable(f"{name} is not {encoding} text. Save it as UTF-8.")
+    return text, encoding
 
 
 def _start(file: Path, size: int) -> bytes:

@@ -9,6 +9,8 @@ from sdp_runtime.spec import Location
 
 @dataclass(frozen=True)
 class Candidate:
+    """A source that may become a row."""
+
     source_format: str
     # Of files.
     data_format: str | None
@@ -38,6 +40,8 @@ class Candidate:
 
 @dataclass
 class Findings:
+    """The sources that a search found, those that it skipped, and its notes for the user."""
+
     candidates: list[Candidate] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

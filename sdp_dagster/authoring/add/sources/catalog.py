@@ -7,7 +7,7 @@ from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.request import AddError
 from sdp_dagster.authoring.add.sources.candidates import Candidate, Findings
 from sdp_dagster.project.diagnostics import quoted
-from sdp_dagster.project.documents.block import NAME
+from sdp_dagster.project.reading.block import NAME
 
 _STREAMABLE = ("MANAGED", "EXTERNAL", "STREAMING_TABLE", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")
 

@@ -27,6 +27,8 @@ _UNKNOWN = "The suffix names no format that is inferred. To read such files, pas
 
 @dataclass(frozen=True)
 class DataSet:
+    """The files that make up one table."""
+
     name: str
     format: str
     folder: Path
@@ -43,9 +45,11 @@ class DataSet:
 
 
 class Survey:
-    def __init__(self, view: Confined, findings: Findings, own: Sequence[Path]) -> None:
+    """Walks through a folder and sorts its files into data sets."""
+
+    def __init__(self, file_system: Confined, findings: Findings, own: Sequence[Path]) -> None:
         """`own` are the project's files and folders, which are no data."""
-        self._view, self._findings, self._own = view, findings, own
+        self._file_system, self._findings, self._own = file_system, findings, own
 
     def all_in(self, folder: Path, names: tuple[str, ...] = ()) -> Iterator[DataSet]:
         """`names` are those of the folders between the one that was given and this one."""
@@ -144,8 +148,8 @@ class Survey:
                     and entry.name != "_delta_log"
                 ):
                     self._findings.skip(shown_file(entry), "Spark passes over such a name. Rename it.")
-            elif not self._view.allows(entry):
-                self._findings.skip(shown_file(entry), f"It leads out of {self._view.start}.")
+            elif not self._file_system.allows(entry):
+                self._findings.skip(shown_file(entry), f"It leads out of {self._file_system.start}.")
             elif entry in self._own:
                 self._findings.skip(shown_file(entry), "It is part of the project, not data.")
             elif entry.is_symlink() and any(os.path.realpath(entry) == os.path.realpath(p) for p in entry.parents):

@@ -17,23 +17,25 @@ from sdp_dagster.authoring.add.sources.overlaps import NAME_FILTERS
 from sdp_dagster.authoring.add.sources.places import Places, path_stem
 from sdp_dagster.authoring.add.writing.side_files import SideFiles
 from sdp_dagster.backends.data_files import DataFile, chosen_files
-from sdp_dagster.backends.spark.context import some
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.diagnostics import shown_file
+from sdp_dagster.project.diagnostics import shown_file, some
 from sdp_dagster.project.settings.paths import is_on_databricks
 from sdp_runtime.spec import Source, StoragePath
+from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.places import split_pattern
 
 _ODD_NAME = re.compile(r"`[^`]*[ ,;{}()\n\t=][^`]*`")
 
 
 class Folders:
+    """Turns the data sets of a folder into candidates."""
+
     def __init__(self, request: AddRequest, existing: Existing, findings: Findings) -> None:
         self._request, self._existing, self._findings = request, existing, findings
         self._places = Places(existing)
         project, side_files = existing.project, SideFiles(existing)
         own = [*project.files, existing.file, *side_files.folders, Path(project.warehouse)]
-        self._survey = Survey(existing.view, findings, [*own, *filter(None, [project.settings_file.path])])
+        self._survey = Survey(existing.file_system, findings, [*own, *filter(None, [project.settings_file.path])])
 
     def add_all(self, given: str) -> None:
         place = self._places.given(given)
@@ -77,8 +79,8 @@ class Folders:
 
     def _is_here(self, place: str) -> bool:
         if os.path.isabs(place) and not is_on_databricks(place):
-            self._existing.view.require(Path(place))
-        return os.path.isabs(place) and self._existing.view.kind(Path(place)) in ("file", "folder")
+            self._existing.file_system.require(Path(place))
+        return os.path.isabs(place) and self._existing.file_system.kind(Path(place)) in ("file", "folder")
 
     def _matching(self, root: Path, pattern: str, data_format: str | None) -> list[DataSet]:
         source = Source("cloudFiles", StoragePath(pattern, f"{root}/{pattern}"))
@@ -173,7 +175,7 @@ class Folders:
         """The tables that read some of these files, each with the URIs of those."""
         project = self._existing.project
         for source, table in self._existing.sources:
-            kind = file_format(source)
+            kind = format_of(source)
             if source.path is None or not (kind.lists_files or kind.gives_snapshots):
                 continue
             resolved = self._places.local(

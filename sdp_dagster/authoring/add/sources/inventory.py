@@ -47,7 +47,7 @@ _Line = tuple[int, list[str]]
 
 def from_inventory(given: Path, request: AddRequest, existing: Existing, findings: Findings) -> None:
     """Raises ProjectError with all its bad lines."""
-    path = Path(anchored(str(given), existing.view.start))
+    path = Path(anchored(str(given), existing.file_system.start))
     inventory = _Inventory(path, request, existing, findings)
     for number, cells in inventory.lines():
         try:
@@ -160,17 +160,15 @@ class _Inventory:
 
     def _table(self) -> list[_Line]:
         """From the header on. The separator is the one that gives a line the most known columns."""
-        self._existing.view.require(self._path)
-        content = self._existing.view.read(self._path) if self._path.is_file() else "there is no such file"
+        self._existing.file_system.require(self._path)
+        content = self._existing.file_system.read(self._path) if self._path.is_file() else "there is no such file"
         if isinstance(content, str) or len(content) > MAX_BYTES:
             cause = content if isinstance(content, str) else "it is larger than 64 MiB"
             raise AddError(f"Cannot read {self._name}: {cause}. Name the inventory's CSV file.")
-        if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise AddError(f"{self._name} is a workbook. Save its sheet as CSV.")
         try:
-            text = decoded(content, None, self._name)[0].lstrip("\ufeff").removesuffix("\x1a")
-        except Unusable as error:
-            raise AddError(str(error)) from None
+            text = decoded(content, None, self._name)[0].removesuffix("\x1a")
+        except Unusable:
+            raise AddError(f"{self._name} is not text. If it is a workbook, save its sheet as CSV.") from None
         texts = io.StringIO(text, newline=None).readlines()
         scores = {
             (separator, i): sum(_letters(title) in self._known for title in line.split(separator))

@@ -14,20 +14,22 @@ _WILDCARD = re.compile(r"\[[^\]]*\]|\{.*\}|[*?{}]")
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedReach:
     """A table, or topics under the name of each of their brokers."""
 
     names: frozenset[str]
 
     def meets(self, other: "Reach") -> bool:
-        return isinstance(other, Named) and not self.names.isdisjoint(other.names)
+        return isinstance(other, NamedReach) and not self.names.isdisjoint(other.names)
 
     def covers(self, other: "Reach") -> bool:
         return self.meets(other)
 
 
 @dataclass(frozen=True)
-class Files:
+class FileReach:
+    """The files that a source may read, as far as its path and options tell."""
+
     # The names down to the first wildcard, and those from there on.
     root: tuple[str, ...]
     pattern: tuple[str, ...]
@@ -36,7 +38,7 @@ class Files:
 
     def meets(self, other: "Reach") -> bool:
         """Whether a file could be in both."""
-        if not isinstance(other, Files) or self.root[: len(other.root)] != other.root[: len(self.root)]:
+        if not isinstance(other, FileReach) or self.root[: len(other.root)] != other.root[: len(self.root)]:
             return False
         pairs = zip((*self.root, *self.pattern), (*other.root, *other.pattern), strict=False)
         return all(_may_agree(*pair) for pair in pairs) and _may_agree(self.name_filter, other.name_filter)
@@ -44,7 +46,7 @@ class Files:
     def covers(self, other: "Reach") -> bool:
         """Whether every file of the other is surely in this one."""
         return (
-            isinstance(other, Files)
+            isinstance(other, FileReach)
             and other.root[: len(self.root)] == self.root
             and (not self.pattern or (self.root, self.pattern) == (other.root, other.pattern))
             and self.name_filter in ("*", other.name_filter)
@@ -52,19 +54,19 @@ class Files:
         )
 
 
-Reach = Named | Files
+Reach = NamedReach | FileReach
 
 
 def reach_of(source: Source) -> Reach:
     if source.table:
-        return Named(frozenset([source.table]))
+        return NamedReach(frozenset([source.table]))
     return files_of(source.path, source.options) if source.path else topics_of(source.options)
 
 
-def files_of(path: StoragePath, options: Mapping[str, str]) -> Files:
+def files_of(path: StoragePath, options: Mapping[str, str]) -> FileReach:
     given = {name.lower(): value for name, value in options.items()}
     root, pattern = split_pattern(path.written, path.resolved)
-    return Files(
+    return FileReach(
         tuple(root.rstrip("/").split("/")),
         tuple(filter(None, pattern.split("/"))),
         next((given[name] for name in NAME_FILTERS if given.get(name)), "*"),
@@ -72,14 +74,14 @@ def files_of(path: StoragePath, options: Mapping[str, str]) -> Files:
     )
 
 
-def topics_of(options: Mapping[str, str]) -> Named:
+def topics_of(options: Mapping[str, str]) -> NamedReach:
     given = {name.lower(): value for name, value in options.items()}
     address = given.get("eventhub.namespace") or given.get(kafka.SERVERS) or ""
     # Candidates that copy a secret's name have no address either.
     brokers = brokers_of("" if address.startswith("{{secrets/") else address)
     topics = (given.get("subscribe") or given.get("eventhub.name") or "").split(",")
     # One broker in common is one cluster.
-    return Named(frozenset(f"{broker} {topic.strip()}" for broker in brokers for topic in topics))
+    return NamedReach(frozenset(f"{broker} {topic.strip()}" for broker in brokers for topic in topics))
 
 
 def brokers_of(address: str) -> set[str]:

@@ -11,6 +11,8 @@ from sdp_dagster.project.settings.paths import anchored, is_on_databricks, is_re
 
 
 class Places:
+    """Turns a path on this machine into the path that a row should have, and back."""
+
     def __init__(self, existing: Existing) -> None:
         self._existing = existing
         self._project = existing.project
@@ -21,7 +23,7 @@ class Places:
 
     def given(self, text: str) -> str:
         """Where a flag's path leads."""
-        path = self._project.side_paths.resolve(self._existing.filled(text), self._existing.view.start).resolved
+        path = self._project.side_paths.resolve(self._existing.filled(text), self._existing.file_system.start).resolved
         return self.local(path)
 
     def local(self, path: str) -> str:

@@ -7,7 +7,7 @@ from sdp_dagster.authoring.add.request import AddError
 from sdp_dagster.authoring.add.sources.candidates import Candidate
 from sdp_dagster.authoring.add.sources.overlaps import brokers_of
 from sdp_dagster.project.diagnostics import quoted, shown_file
-from sdp_dagster.project.settings.placeholders import fill
+from sdp_dagster.project.documents.placeholders import fill
 from sdp_runtime.spec.formats.kafka import SERVERS
 from sdp_runtime.spec.secrets import written_credentials
 

@@ -12,10 +12,11 @@ import yaml
 from sdp_dagster.authoring.add.file_systems import Overlay
 from sdp_dagster.authoring.add.request import AddError
 from sdp_dagster.dataflowspec.reading.files import as_yaml
+from sdp_dagster.encoding import declared_encoding
 from sdp_dagster.project.diagnostics import Diagnostics, shown_file
 from sdp_dagster.project.documents.document import Node, read_document
 from sdp_dagster.project.documents.file_systems import FileSystem
-from sdp_dagster.project.settings.placeholders import PLACEHOLDER
+from sdp_dagster.project.documents.placeholders import PLACEHOLDER
 
 Rows = Sequence[Mapping[str, object]]
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -30,6 +31,8 @@ _CLOSING = (yaml.BlockEndToken, yaml.FlowSequenceEndToken, yaml.FlowMappingEndTo
 
 @dataclass(frozen=True)
 class Appended:
+    """An onboarding file's content after rows were added to it."""
+
     content: bytes
     # The new rows alone.
     text: str
@@ -64,9 +67,9 @@ def is_json(path: Path, text: str) -> bool:
 
 def _codec(content: bytes) -> str:
     """One that keeps the byte order, and the mark as a character."""
-    name = json.detect_encoding(content).removesuffix("-sig")
-    if name in ("utf-16", "utf-32"):
-        return f"{name}-{'le' if content.startswith(codecs.BOM_UTF16_LE) else 'be'}"
+    name = declared_encoding(content, None) or "UTF-8"
+    if name in ("UTF-16", "UTF-32"):
+        return name + ("LE" if content.startswith(codecs.BOM_UTF16_LE) else "BE")
     return name
 
 

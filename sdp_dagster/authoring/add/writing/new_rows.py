@@ -8,10 +8,10 @@ from functools import cache
 from sdp_dagster.authoring.add.existing import Existing
 from sdp_dagster.authoring.add.request import AddRequest
 from sdp_dagster.authoring.add.sources.candidates import Candidate, Findings
-from sdp_dagster.authoring.add.sources.overlaps import Named, Reach, files_of, reach_of, topics_of
+from sdp_dagster.authoring.add.sources.overlaps import NamedReach, Reach, files_of, reach_of, topics_of
 from sdp_dagster.authoring.add.writing.side_files import SideFiles
+from sdp_dagster.project.documents.placeholders import PLACEHOLDER
 from sdp_dagster.project.names import dagster_name
-from sdp_dagster.project.settings.placeholders import PLACEHOLDER
 
 _FIRST_ID = 100
 _NUMBER = re.compile(r"[0-9]{1,30}")
@@ -21,6 +21,8 @@ Schemas = dict[str, tuple[str, str]]
 
 @dataclass(frozen=True)
 class NewRow:
+    """The fields of a row that is about to be written."""
+
     candidate: Candidate
     id: str
     group: str
@@ -30,6 +32,8 @@ class NewRow:
 
 
 class RowMaker:
+    """Turns candidates into rows, with free ids and names."""
+
     def __init__(self, existing: Existing, request: AddRequest, findings: Findings) -> None:
         self._existing, self._request, self._findings = existing, request, findings
         self._env = existing.project.env
@@ -108,7 +112,7 @@ class RowMaker:
                     silver += "_silver"
                 names["silver"] = self._named("silver", candidate.silver_table or silver, is_given=True)
             full = {self._full(group, layer, name) for layer, name in names.items()}
-            is_own_source = reach.meets(Named(frozenset(full)))
+            is_own_source = reach.meets(NamedReach(frozenset(full)))
             if candidate.bronze_table or not (full & self._taken or is_own_source):
                 break
         if number > 1:
@@ -170,7 +174,7 @@ class RowMaker:
             path = self._existing.project.paths.resolve(written, self._existing.file.parent)
             return files_of(path, {key: filled(value) for key, value in self._options(candidate).items()})
         if "source_table" in details:
-            return Named(frozenset([f"{details.get('source_database')}.{details['source_table']}".lower()]))
+            return NamedReach(frozenset([f"{details.get('source_database')}.{details['source_table']}".lower()]))
         return topics_of(details)
 
     def _options(self, candidate: Candidate) -> dict[str, str]:

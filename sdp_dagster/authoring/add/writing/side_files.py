@@ -10,6 +10,8 @@ from sdp_dagster.authoring.schema.files import FOLDER, modeline
 
 
 class SideFiles:
+    """The DDL, rule and transformation files that the new rows need."""
+
     def __init__(self, existing: Existing) -> None:
         self._existing = existing
         # Those to be created.
@@ -24,7 +26,7 @@ class SideFiles:
 
     def add(self, folder: Path, stem: str, suffix: str, text: str) -> str:
         """Returns the path to write in the row. A file that exists is used only if it has this very text."""
-        view = self._existing.view
+        view = self._existing.file_system
         view.require(folder)
         names = (f"{stem[:100].lower()}{f'_{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
         for path in (folder / name for name in names):
@@ -37,7 +39,7 @@ class SideFiles:
     def schema_line(self, kind: str, file: Path) -> str:
         """What starts a new YAML file, if the project has JSON Schemas."""
         home = self._existing.project.folder
-        if self._existing.view.kind(home / FOLDER) != "folder" or not file.is_relative_to(home):
+        if self._existing.file_system.kind(home / FOLDER) != "folder" or not file.is_relative_to(home):
             return ""
         return modeline(kind, file.relative_to(home).as_posix())
 

@@ -54,7 +54,7 @@ def _with_bronze(rows: Sequence[NewRow], existing: Existing, side_files: SideFil
     bronze = [{key: value for key, value in row.fields.items() if not key.startswith("silver_")} for row in rows]
     files = {path: text.encode() for path, text in side_files.texts.items()}
     files[existing.file] = append_rows(existing.file, existing.content or b"", bronze).content
-    return read_project(existing.path, existing.overrides, Overlay(existing.view, files))
+    return read_project(existing.path, existing.overrides, Overlay(existing.file_system, files))
 
 
 def _starter(draft: Registry, name: str) -> tuple[list[str], dict[str, str]]:

@@ -17,8 +17,8 @@ def check(
     existing: Existing, files: Mapping[Path, bytes], rows: Sequence[NewRow], lines: Sequence[int]
 ) -> tuple[Registry, list[Diagnostic]]:
     """The chosen target's registry, its errors, and what the new rows bring. `lines` are where they start."""
-    view = Overlay(existing.view, files)
-    registry = read_project(existing.path, existing.overrides, view)
+    file_system = Overlay(existing.file_system, files)
+    registry = read_project(existing.path, existing.overrides, file_system)
     if existing.file not in registry.project.files:
         raise unlisted(existing.file)
 
@@ -28,10 +28,10 @@ def check(
     found = [d for d in registry.diagnostics if d.severity == "error" or (d.severity == "warning" and is_new(d))]
     seen = {(d.severity, d.code, d.at) for d in found}
     for label, overrides in _others(existing) if registry.valid else ():
-        after = read_project(existing.path, overrides, view).diagnostics
+        after = read_project(existing.path, overrides, file_system).diagnostics
         # A new row may cause an error elsewhere, such as in the target's settings.
         elsewhere = {d for d in after if d.severity == "error" and not is_new(d)}
-        before = read_project(existing.path, overrides, existing.view).diagnostics if elsewhere else ()
+        before = read_project(existing.path, overrides, existing.file_system).diagnostics if elsewhere else ()
         old = {(d.code, d.at.file, d.message) for d in before}
         for d in after:
             is_caused = is_new(d) or (d in elsewhere and (d.code, d.at.file, d.message) not in old)

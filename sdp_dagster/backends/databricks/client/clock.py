@@ -7,6 +7,8 @@ from sdp_dagster.errors import EngineError
 
 
 class Clock:
+    """The time and the pauses of the Databricks backend, which tests replace."""
+
     def __init__(self, poll_seconds: float, timeout_minutes: float) -> None:
         self._poll = poll_seconds
         self._minutes = timeout_minutes

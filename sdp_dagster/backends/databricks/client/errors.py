@@ -4,28 +4,28 @@ from sdp_dagster.errors import EngineError
 
 
 class WorkspaceError(EngineError):
-    pass
+    """A request to the workspace failed."""
 
 
 class Missing(WorkspaceError):
-    pass
+    """What the request names does not exist."""
 
 
 class Denied(WorkspaceError):
-    pass
+    """The login is not allowed to do this."""
 
 
 class Conflict(WorkspaceError):
-    pass
+    """The request clashes with something that exists or is running."""
 
 
 class Throttled(WorkspaceError):
-    """The workspace did not act on it."""
+    """The workspace asked us to slow down, and did not act on the request."""
 
 
 class Unanswered(WorkspaceError):
-    """The workspace may or may not have acted on it."""
+    """No answer came, so the workspace may or may not have acted on the request."""
 
 
 class Overtaken(Exception):
-    """Something got in between a look at a pipeline and the step that relied on it."""
+    """Someone else changed a pipeline between our reading it and our acting on it."""

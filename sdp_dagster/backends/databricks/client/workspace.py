@@ -32,6 +32,8 @@ _REPEATS = 3
 
 
 class Workspace:
+    """The requests that we make to a Databricks workspace."""
+
     def __init__(self, client: WorkspaceClient) -> None:
         self._client = client
         self.host: str = client.config.host

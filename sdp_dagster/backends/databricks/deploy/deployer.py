@@ -26,6 +26,8 @@ Purpose = Literal["deploy", "run", "dry run"]
 
 @dataclass(frozen=True)
 class Deployed:
+    """A pipeline after it was brought up to date."""
+
     id: str
     status: Literal["created", "updated", "unchanged"]
     spec: Spec
@@ -36,6 +38,8 @@ class Deployed:
 
 
 class Deployer:
+    """Creates and updates the pipelines of a project."""
+
     def __init__(self, registry: Registry, workspace: Workspace, directory: Directory) -> None:
         self._registry = registry
         self._project = registry.project

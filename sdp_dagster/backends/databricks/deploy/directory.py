@@ -13,6 +13,8 @@ from sdp_runtime.lakeflow.deployment import FILE_NAME, Deployment
 
 @dataclass(frozen=True)
 class Remote:
+    """A pipeline as the workspace has it."""
+
     id: str
     spec: Spec
     last_modified: int | None
@@ -27,6 +29,8 @@ class Remote:
 
 
 class Directory:
+    """Finds the project's pipelines in a workspace."""
+
     def __init__(self, registry: Registry, workspace: Workspace) -> None:
         self._registry = registry
         self._workspace = workspace

@@ -12,6 +12,8 @@ from sdp_runtime.spec.quoting import nested
 
 @dataclass(frozen=True)
 class Move:
+    """A table that has to pass from one pipeline to another."""
+
     table: str
     source_id: str
     # With its name, if we may see that.
@@ -20,6 +22,8 @@ class Move:
 
 
 class Ownership:
+    """Knows which pipeline owns each table, and moves tables between pipelines."""
+
     def __init__(self, workspace: Workspace, directory: Directory) -> None:
         self._workspace = workspace
         self._directory = directory

@@ -19,6 +19,8 @@ _GO_BACK = "Update the files, or run `sdp-dagster deploy` to go back."
 
 @dataclass
 class Revision:
+    """What a pipeline is to be deployed with next."""
+
     deployment: Deployment
     # By main table: why it must not run, or what to know when it does.
     blocked: dict[str, str] = field(default_factory=dict)

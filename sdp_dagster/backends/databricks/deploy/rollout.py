@@ -12,6 +12,8 @@ from sdp_dagster.project.registry import Registry
 
 @dataclass
 class Rollout:
+    """What `deploy` did to one pipeline."""
+
     wanted: LakeflowPipeline
     # planned, observed, created, updated, unchanged or failed.
     status: str

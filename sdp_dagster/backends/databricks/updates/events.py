@@ -16,6 +16,8 @@ _METRICS = ("num_output_rows", "num_upserted_rows", "num_deleted_rows")
 
 @dataclass
 class FlowLog:
+    """What the events of an update say about one flow."""
+
     status: str = ""
     # A count that no event had is absent.
     counts: Counter[str] = field(default_factory=Counter)
@@ -29,6 +31,8 @@ class FlowLog:
 
 
 class UpdateLog:
+    """What the events of one update say."""
+
     def __init__(self, update: Json) -> None:
         self.update = update
         self._events: dict[str, Json] = {}

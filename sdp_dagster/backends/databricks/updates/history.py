@@ -16,6 +16,8 @@ _LOOK_BACK = 3
 
 
 class History:
+    """Reads the events of a pipeline's updates."""
+
     def __init__(self, workspace: Workspace, directory: Directory, wanted: LakeflowPipeline, id: str) -> None:
         self._workspace = workspace
         self._directory = directory

@@ -13,6 +13,8 @@ from sdp_runtime.spec import Field, Sink
 
 @dataclass
 class Outcome:
+    """How a table's flows ended in an update."""
+
     flows: list[FlowLog] = field(default_factory=list)
     # By expectation name.
     passed: Counter[str] = field(default_factory=Counter)
@@ -39,7 +41,7 @@ def sink_label(sink: Sink) -> str:
 
 
 class Names:
-    """From the names in events, which may be short, qualified or quoted, to tables."""
+    """Finds the table behind a name in an event, which may be short, qualified or quoted."""
 
     def __init__(self, datasets: Iterable[Dataset]) -> None:
         self._tables: dict[str, str | None] = {}

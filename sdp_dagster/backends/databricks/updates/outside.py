@@ -32,6 +32,8 @@ class Position:
 
 @dataclass(frozen=True)
 class Found:
+    """An update that someone else started, with its results."""
+
     results: list[TableResult]
     # Tables that a Dagster run has refreshed since.
     overtaken: set[str]

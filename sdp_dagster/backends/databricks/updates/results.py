@@ -25,6 +25,8 @@ _FIXES = {
 
 @dataclass(frozen=True)
 class Place:
+    """The pipeline and workspace that results come from."""
+
     pipeline_id: str
     url: str
     # What the update ran with, by full name. Empty if that is not our code.
@@ -32,7 +34,7 @@ class Place:
 
 
 class Results:
-    """A reading of the logs as they are now."""
+    """Turns the events that have arrived so far into a result for each table."""
 
     def __init__(self, datasets: Sequence[Dataset], logs: Sequence[UpdateLog], place: Place) -> None:
         self._wanted = {dataset.name: dataset for dataset in datasets}
@@ -87,7 +89,7 @@ class Results:
         known = not self._incomplete(name)
         changed = any(counts.get(key) for key in ("rows_written", "rows_deleted")) or self._last_reset(name) is not None
         # Lakeflow does not count what a snapshot changes, nor the rows that a view loses.
-        changed |= any(flow.kind == "snapshot" for flow in table.flows) or (table.is_view and "rows_written" in counts)
+        changed |= table.is_snapshot or (table.is_view and "rows_written" in counts)
         ran = self._place.ran.get(name)
         columns = () if table.cdc else next((o.columns for o in reversed(seen) if o.columns), ())
         return TableResult(

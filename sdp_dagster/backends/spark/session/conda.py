@@ -18,7 +18,7 @@ async def install(spec: str, prefix: Path) -> None:
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    bar = _ProgressBar(sum(package.size or 0 for package in packages))
+    bar = _ProgressBar(sum(package.size or 0 for package in packages))  # type: ignore[abstract]
     await rattler.install(packages, prefix, cache_dir=downloads / "packages", reporter=bar)
     shutil.rmtree(downloads)
 

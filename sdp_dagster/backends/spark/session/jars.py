@@ -23,6 +23,8 @@ _TIMEOUT_SECONDS = 1800
 
 
 class Jar(NamedTuple):
+    """One Maven artifact, with its checksum."""
+
     group: str
     artifact: str
     version: str

@@ -14,6 +14,8 @@ from sdp_runtime.flows.snapshots import SnapshotVersion
 
 
 class Writer(Protocol):
+    """Takes the batches that a reader hands over."""
+
     def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         """A snapshot comes with its version."""
 
@@ -23,6 +25,8 @@ class Writer(Protocol):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Where one flow records how far it has read."""
+
     folder: AnyPath
     state: FlowState
     # Names the table, the flow and this checkpoint.
@@ -51,6 +55,8 @@ class Checkpoint:
 
 
 class Reader(Protocol):
+    """Finds what is new in a source, and hands it to a writer in batches."""
+
     def survey(self) -> str | None:
         """Looks at the source, if possible without a JVM. An equal answer means nothing new, unless it is None."""
 

@@ -14,6 +14,8 @@ from sdp_runtime.spec import Source
 
 
 class DeltaReader(StreamReader):
+    """Streams a Delta table."""
+
     def __init__(self, context: Context, source: Source, report: TableReport) -> None:
         self._context = context
         self._source = source

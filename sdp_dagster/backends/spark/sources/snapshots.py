@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.spark.context import Context, TableReport, some
+from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.sources.delta import locate
@@ -19,6 +19,7 @@ from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, empty_f
 from sdp_dagster.backends.spark.warehouse.folders import read_record, write_json
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import FULL_REFRESH, EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows import snapshots
 from sdp_runtime.flows.snapshots import HookSnapshots, SnapshotVersion
 from sdp_runtime.spec import Flow, StoragePath, Table, spec_hash
@@ -53,6 +54,8 @@ class SnapshotCheckpoint:
 
 
 class SnapshotReader(ABC):
+    """Hands over the snapshots that are new, oldest first."""
+
     def __init__(self, context: Context, table: Table, flow: Flow, report: TableReport) -> None:
         self._context = context
         self._table = table
@@ -133,6 +136,8 @@ class TableSnapshots(SnapshotReader):
 
 
 class OwnSnapshots(SnapshotReader):
+    """Reads the snapshots that a user's hook returns."""
+
     def survey(self) -> None:
         return None
 
@@ -145,6 +150,8 @@ class OwnSnapshots(SnapshotReader):
 
 
 class FileSnapshots(SnapshotReader):
+    """Reads snapshots from numbered files."""
+
     def survey(self) -> str:
         path = self._source.path
         assert path is not None

@@ -24,6 +24,8 @@ _DAMAGE = re.compile(
 
 
 class StreamReader(ABC):
+    """Reads a source with Structured Streaming, up to its present end."""
+
     @abstractmethod
     def stream(self, spark: SparkSession) -> DataFrame:
         """Builds the stream, and starts nothing."""
@@ -80,6 +82,8 @@ class ConnectorReader(StreamReader):
 
 
 class OwnFormatReader(StreamReader):
+    """Reads the stream that a user's hook returns."""
+
     def __init__(self, table: Table, flow: Flow) -> None:
         self._table = table
         self._flow = flow

@@ -29,6 +29,8 @@ _BATCH, _OPERATION, _SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequenc
 
 
 class ChangeApplier:
+    """Merges a batch of changes into a CDC table."""
+
     def __init__(self, cdc: Cdc, target: Output, log: AnyPath, report: TableReport) -> None:
         self._cdc = cdc
         self._target = target

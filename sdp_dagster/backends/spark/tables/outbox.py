@@ -11,6 +11,8 @@ from sdp_runtime.spec.hashing import digest
 
 
 class Outbox:
+    """Keeps a batch's quarantined rows on disk until the quarantine table has them."""
+
     def __init__(self, spark: SparkSession, parent: AnyPath, txn: Txn) -> None:
         self._spark = spark
         self._folder = parent / f"outbox-{digest([txn.app_id, txn.version])}"

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from sdp_dagster.backends.spark.context import Context, TableReport, some
+from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, transactions, version_of
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, TableSettings, Txn, held_back, needs_mapping
 from sdp_dagster.backends.spark.warehouse.state import FlowState, OutputState
 from sdp_dagster.backends.spark.warehouse.storage import move_table, remove_tree
 from sdp_dagster.errors import FULL_REFRESH, EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_dagster.result import TableFacts
 from sdp_runtime.spec import Field, Table
 from sdp_runtime.spec.formats.files import widens_types
@@ -19,6 +20,8 @@ from sdp_runtime.spec.properties import applies_locally
 
 
 class Output:
+    """One Delta table that a run writes: a main table or its quarantine table."""
+
     def __init__(
         self, context: Context, spec: Table, state: OutputState, save: Callable[[], None], report: TableReport
     ) -> None:

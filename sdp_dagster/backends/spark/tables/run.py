@@ -59,6 +59,8 @@ def _summed(batches: Mapping[str, Mapping[str, RuleCount]]) -> dict[str, RuleCou
 
 
 class TableRun:
+    """Brings one table, its quarantine table and its sinks up to date."""
+
     def __init__(self, context: Context, table: Table) -> None:
         self._context = context
         self._table = table

@@ -32,6 +32,8 @@ def _folder(context: Context, sink: Sink) -> str | None:
 
 
 class SinkWriter:
+    """Sends one flow's batches to a sink."""
+
     def __init__(self, context: Context, table: Table, flow: Flow, sink: Sink) -> None:
         self._context = context
         self._table = table

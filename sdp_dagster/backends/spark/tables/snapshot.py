@@ -7,11 +7,12 @@ from operator import and_
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sdp_dagster.backends.spark.context import TableReport, some
+from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.tables.merge import END, PRESENT, START, content, merge, narrowed, stored_columns
 from sdp_dagster.backends.spark.tables.output import Output
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_dagster.errors import FULL_REFRESH, EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec import Cdc
@@ -20,6 +21,8 @@ from sdp_runtime.spec.quoting import identifier
 
 
 class SnapshotApplier:
+    """Merges one snapshot into its table."""
+
     def __init__(self, cdc: Cdc, target: Output, report: TableReport, version: SnapshotVersion) -> None:
         self._cdc = cdc
         self._target = target

@@ -57,6 +57,8 @@ def stored_in_quarantine(rows: DataFrame, table: Table) -> DataFrame:
 
 
 class FlowWriter:
+    """Applies the rules to one flow's batches, and writes the rows."""
+
     def __init__(
         self,
         flow: Flow,

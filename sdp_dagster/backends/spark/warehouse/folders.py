@@ -21,6 +21,8 @@ _TABLE_NAME = re.compile(r"[a-z_][a-z0-9_]*(\.[a-z_][a-z0-9_]*){1,2}")
 
 
 class Warehouse:
+    """The folder that holds a target's tables and their state."""
+
     def __init__(self, root: AnyPath, path: Callable[[str], AnyPath] = local_path) -> None:
         self.root = root.absolute() if isinstance(root, Path) else root
         # Opens a resolved path outside the warehouse, with the same credentials.

@@ -16,6 +16,8 @@ from sdp_runtime.spec.hashing import digest
 
 @dataclass
 class OutputState:
+    """What is stored about one Delta table."""
+
     # Set only outside the warehouse, so that the warehouse can move.
     external_path: str | None = None
     # None until the table has been created, or emptied by a full refresh.
@@ -32,6 +34,8 @@ class OutputState:
 
 @dataclass
 class FlowState:
+    """What is stored about one flow, beside its checkpoint."""
+
     checkpoint_id: str
     source_format: str
     # The Delta id of the table that it streams from.
@@ -48,6 +52,8 @@ class FlowState:
 
 @dataclass
 class TableState:
+    """The content of a table's `state.json`."""
+
     # Names the folder of checkpoints and CDC state. A full refresh starts a new one.
     generation: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     refreshed_by: str | None = None

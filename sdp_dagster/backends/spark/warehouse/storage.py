@@ -1,40 +1,19 @@
-"""Paths on the local file system or in a bucket, behind the few operations that the engine uses.
-
-The backend supplies the bucket's client, since the runtime imports only PySpark.
-"""
+"""Paths on the local file system or in a bucket, behind the few operations that the engine uses."""
 
 import os
 import posixpath
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from io import BytesIO
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal
 
 from sdp_dagster.errors import EngineError
 
-
-class Listed(NamedTuple):
-    # Ends with a slash for a folder.
-    key: str
-    size: int = 0
-    modified_ms: int = 0
-
-
-class Bucket(Protocol):
-    """Raises EngineError if the store cannot be reached or refuses."""
-
-    def get(self, key: str) -> bytes | None: ...
-
-    def put(self, key: str, content: bytes) -> None:
-        """All or nothing."""
-
-    def delete(self, keys: Sequence[str]) -> None:
-        """In any order. A key may be absent."""
-
-    def listing(self, prefix: str, recursive: bool) -> Iterator[Listed]: ...
+if TYPE_CHECKING:
+    from sdp_dagster.backends.spark.warehouse.s3.bucket import S3Bucket
 
 
 @dataclass(frozen=True)
@@ -44,7 +23,7 @@ class ObjectPath:
     # The scheme and the bucket's name.
     anchor: str
     key: str
-    bucket: Bucket = field(compare=False, repr=False)
+    bucket: "S3Bucket" = field(compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.anchor}/{self.key}"

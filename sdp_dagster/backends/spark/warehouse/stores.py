@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Stores:
+    """Opens the warehouse and other paths, and gives out their locks."""
+
     def __init__(self, warehouse: Path | str, spark_conf: Mapping[str, str]) -> None:
         self._conf = {key: value for key, value in spark_conf.items() if key.startswith("spark.hadoop.fs.s3a.")}
         self._buckets: dict[str, S3Bucket] = {}

@@ -15,6 +15,8 @@ Rows = Sequence[list[str]]
 
 @dataclass(frozen=True)
 class Start:
+    """Where a CSV file's records start: the rows to skip, and whether a header follows them."""
+
     skip: int
     header: bool
     # Whether the user or the values below say so.

@@ -16,6 +16,8 @@ _FIRST_ROWS = 50
 
 @dataclass(frozen=True)
 class Syntax:
+    """The characters that separate, quote and escape the values of a CSV file."""
+
     sep: str
     # Empty turns quoting off.
     quote: str
@@ -58,7 +60,10 @@ def excel_separator(head: Head) -> str | None:
 
 
 def syntax_of(head: Head, given: Mapping[str, str]) -> Syntax:
-    """csv.Sniffer is misled by a title, by decimal commas and by a single column."""
+    """Picks the separator that gives most rows one width.
+
+    DuckDB's `sniff_csv` is not used: one short row or open quote makes it read the whole file as a single column.
+    """
     named = (given.get("sep") or given.get("delimiter") or "").replace("\\t", "\t") or excel_separator(head)
     spans = given.get("multiline", "").lower() != "false"
     # Spark's default escape is a backslash, and nearly every writer doubles its quotes instead.

@@ -27,14 +27,6 @@ _CODECS = {
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
     "deflate": rb"x[\x01\x9c\xda]",
 }
-_PACKED = {
-    "a zip archive": rb"PK(\x03\x04|\x05\x06)",
-    "a tar archive": rb".{257}ustar(\x00|  \x00)",
-    "a 7z archive": rb"7z\xbc\xaf\x27\x1c",
-    "compressed with xz": rb"\xfd7zXZ\x00",
-    "in the lz4 tool's frames": rb"\x04\x22\x4d\x18",
-    "in the snappy tool's frames": rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY\x00",
-}
 _NOT_TEXT = {"parquet": rb"PAR1\x15", "avro": rb"Obj\x01"}
 _REPACK = "Unpack it, or compress its content with gzip, bzip2 or zstd"
 
@@ -72,8 +64,6 @@ def plain_head(hadoop: HadoopFiles, file: DataFile, verify: bool) -> bytes:
 
 
 def _refuse_foreign(file: DataFile, head: bytes) -> None:
-    if packing := _kind(head, _PACKED):
-        raise UnreadableFile(file, f"is {packing}, which Spark cannot read", _REPACK)
     if name := _kind(head, _NOT_TEXT):
         raise UnreadableFile(file, f"is {name}, not text", "Set `cloudFiles.format` or `pathGlobFilter`")
 

@@ -17,6 +17,8 @@ _AVRO_MARKER_BYTES = 16
 
 
 class HadoopFiles:
+    """Lists and reads files through Spark's JVM."""
+
     def __init__(self, spark: SparkSession) -> None:
         jvm: Any = spark._jvm
         self._jvm = jvm

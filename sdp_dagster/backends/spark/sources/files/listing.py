@@ -16,6 +16,8 @@ from sdp_runtime.spec.places import is_on_s3, split_pattern
 
 @dataclass(frozen=True)
 class Listing:
+    """The files that a source has now."""
+
     # The folder above any wildcard.
     root: str
     # Oldest first.

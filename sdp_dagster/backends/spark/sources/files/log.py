@@ -16,6 +16,8 @@ from sdp_runtime.spec.codec import encode
 
 @dataclass(frozen=True)
 class Batch:
+    """The files that are written in one commit."""
+
     number: int
     # Name to size and modification time.
     files: dict[str, list[int]]
@@ -54,6 +56,8 @@ def _committed(folder: AnyPath) -> list[Batch]:
 
 
 class FileLog:
+    """The record of which files a flow has read."""
+
     def __init__(self, folder: AnyPath) -> None:
         self._folder = folder
         self.read_files: dict[str, list[int]] = {}

@@ -14,7 +14,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from sdp_dagster.backends.data_files import DataFile
-from sdp_dagster.backends.spark.context import Context, TableReport, some
+from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.errors import RuleViolation, describe
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
@@ -32,6 +32,7 @@ from sdp_dagster.backends.spark.sources.files.records import RowBuilder
 from sdp_dagster.backends.spark.sources.files.schema import Groups, evolved, first_schema, given_schema, with_hints
 from sdp_dagster.backends.spark.warehouse.delta.table import Txn
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.formats.files import byte_count, partition_columns
 from sdp_runtime.spec.hashing import digest
@@ -50,6 +51,8 @@ _SAMPLE_FILES = 1000
 
 
 class FileReader:
+    """Reads each new file of a source once."""
+
     def __init__(self, context: Context, source: Source, timezone: str, report: TableReport) -> None:
         self._context = context
         self._source = source

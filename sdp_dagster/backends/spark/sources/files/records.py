@@ -10,7 +10,6 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.sources.files import partitions
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat, json_object
@@ -19,6 +18,7 @@ from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows.transform import column, with_file_metadata
 from sdp_runtime.spec.formats.files import FILE_METADATA, rescue_column
 from sdp_runtime.spec.quoting import delta_path
@@ -28,6 +28,8 @@ _FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in FILE_METADATA
 
 
 class RowBuilder:
+    """Turns parsed records into a source's rows, with rescued data and file metadata."""
+
     def __init__(self, files: FileFormat[Any], schema: T.StructType, partition_keys: list[str]) -> None:
         self._files = files
         self._source = source = files.source

@@ -6,11 +6,11 @@ from typing import Any
 from pyspark.sql import types as T
 
 from sdp_dagster.backends.data_files import DataFile
-from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.schemas import extended, field_paths, find, relaxed, widened
 from sdp_dagster.backends.spark.sources.files import partitions
 from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.formats.files import WIDENING, evolution_mode, partition_columns, rescue_column
 

@@ -37,6 +37,8 @@ class Txn:
 
 @dataclass(frozen=True)
 class TableSettings:
+    """The comment, properties and layout that a Delta table is created with."""
+
     comment: str | None = None
     properties: Mapping[str, str] = dataclasses.field(default_factory=dict)
     partition_by: Sequence[str] = ()
@@ -57,6 +59,8 @@ def temp_view(rows: DataFrame) -> Iterator[str]:
 
 
 class DeltaTable:
+    """The Delta table at one path."""
+
     def __init__(self, spark: SparkSession, path: AnyPath) -> None:
         self._spark = spark
         self.path = path

@@ -1,16 +1,18 @@
-"""A bucket of S3 or a compatible store, through boto3. Nothing is cached, since Spark writes to it too."""
+"""A bucket of S3 or a compatible store, through boto3. Nothing is cached, since Spark writes to it too.
+
+fsspec's s3fs is not used: it lists a bucket that does not exist as empty, and it ties users to an older boto3.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
 
 from sdp_dagster.backends.spark.warehouse.s3.settings import Access
-from sdp_dagster.backends.spark.warehouse.storage import Listed
 from sdp_dagster.errors import EngineError
 
 _CREDENTIALS = (
@@ -22,7 +24,17 @@ _OR_REWRITE = "To use a local folder instead, rewrite the path with `paths` in s
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 
+class Listed(NamedTuple):
+    """One object of a listing, or a folder, whose key ends in a slash."""
+
+    key: str
+    size: int = 0
+    modified_ms: int = 0
+
+
 class S3Bucket:
+    """The requests that the warehouse makes. Each raises EngineError if the store cannot be reached or refuses."""
+
     def __init__(self, name: str, access: Access, before_write: Callable[[], None]) -> None:
         self._name = name
         self._access = access

@@ -26,6 +26,8 @@ _NO_SUCH_TAG = f'"{"0" * 32}"'
 
 
 class Lease:
+    """The right to write to a warehouse in a bucket, which one process has at a time."""
+
     def __init__(self, bucket: "S3Bucket", key: str, warehouse: str, on_loss: Callable[[], None]) -> None:
         self._bucket = bucket
         self._key = key

@@ -38,6 +38,8 @@ def s3a_defaults(conf: Mapping[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Access:
+    """The endpoint and credentials of a bucket."""
+
     endpoint: str | None
     region: str | None
     path_style: bool

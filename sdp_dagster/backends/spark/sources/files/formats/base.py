@@ -15,6 +15,7 @@ from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.sources.files.compression import plain_head
 from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
 from sdp_dagster.backends.spark.sources.files.hadoop import READ_OPTIONS, HadoopFiles
+from sdp_dagster.encoding import declared_encoding, text_of
 from sdp_runtime.spec import Source
 from sdp_runtime.spec.formats.files import rescue_column
 
@@ -47,16 +48,11 @@ _NOT_FOR_SPARK = {
     "schemalocation",
     "wholetext",
 }
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-    (codecs.BOM_UTF8, "UTF-8"),
-)
 
 
 class FileFormat(ABC, Generic[Shape]):
+    """Parses the files of one format. Files that can be parsed together have the same `Shape`."""
+
     # What else to know when a record does not parse.
     malformed_note = ""
 
@@ -126,16 +122,11 @@ class FileFormat(ABC, Generic[Shape]):
         # Told to ignore corrupt files, Spark would keep the start of one and say nothing.
         head = plain_head(self.hadoop, file, verify=self.source.flag("ignoreCorruptFiles"))
         named = self.source.option("encoding") or self.source.option("charset")
-        encoding = next((name for mark, name in _MARKS if head.startswith(mark)), named or "UTF-8")
-        try:
-            text = codecs.getincrementaldecoder(encoding)().decode(head)
-        except UnicodeError:
-            text = None
-        if text is None or "\0" in text[:20]:
-            raise UnreadableFile(
-                file, f"is not {encoding} text", "Set the reader option `encoding` (Excel writes windows-1252)"
-            )
-        return "UTF-8" if codecs.lookup(encoding).name == "utf-8" else encoding, text.removeprefix("\ufeff")
+        encoding = declared_encoding(head, named) or "UTF-8"
+        if (text := text_of(head, encoding, is_cut=True)) is None:
+            fix = "Unpack it if it is an archive, or set the reader option `encoding` (Excel writes windows-1252)"
+            raise UnreadableFile(file, f"is not {encoding} text", fix)
+        return "UTF-8" if codecs.lookup(encoding).name == "utf-8" else encoding, text
 
 
 def well_formed(rest: Sequence[Column] = ()) -> list[Column]:

@@ -14,10 +14,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sdp_dagster.backends.data_files import DataFile
-from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.schemas import find, merged
 from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat, json_object
+from sdp_dagster.project.diagnostics import some
 
 _CORRUPT = "__sdp_corrupt"
 _SAMPLE_ROWS = 50
@@ -26,6 +26,8 @@ _SEPARATORS = ",;\t|"
 
 @dataclass(frozen=True)
 class CsvShape:
+    """What CSV files need in common to be parsed together."""
+
     encoding: str
     # `_c0`, `_c1` and so on, in a file without a header.
     names: tuple[str, ...]
@@ -34,6 +36,8 @@ class CsvShape:
 
 
 class CsvFormat(FileFormat[CsvShape]):
+    """Parses CSV files."""
+
     @property
     def _has_header(self) -> bool:
         return self.source.flag("header", default=self.source.schema is None)

@@ -16,6 +16,8 @@ _FORMAT_OPTIONS = ("dateformat", "timestampformat", "timestampntzformat", "timez
 
 
 class XmlValues:
+    """Builds the Spark expressions that turn XML elements into typed values."""
+
     def __init__(self, options: Mapping[str, str], case_sensitive: bool) -> None:
         self._options = options
         self._case_sensitive = case_sensitive

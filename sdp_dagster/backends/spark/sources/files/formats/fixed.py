@@ -8,12 +8,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sdp_dagster.backends.data_files import DataFile
-from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileFormat, well_formed
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec.formats.files import fixed_columns
 
 
 class FixedFormat(FileFormat[str]):
+    """Reads files whose columns do not depend on their content."""
+
     @abstractmethod
     def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
         """The format's columns and FILE."""
@@ -35,7 +37,7 @@ class FixedFormat(FileFormat[str]):
 
 
 class TextFormat(FixedFormat):
-    """A file's shape is its encoding."""
+    """Reads text files. Those of one encoding are read together."""
 
     def shape(self, file: DataFile) -> str:
         return self.sniff(file)[0]
@@ -45,6 +47,8 @@ class TextFormat(FixedFormat):
 
 
 class BinaryFormat(FixedFormat):
+    """Reads each file as one row of bytes."""
+
     def shape(self, file: DataFile) -> str:
         return ""
 

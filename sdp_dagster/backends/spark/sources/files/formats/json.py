@@ -33,7 +33,7 @@ def _unmarked(text: Column) -> Column:
 
 
 class JsonFormat(FileFormat[str]):
-    """A file's shape is its encoding."""
+    """Parses JSON files. Those of one encoding are parsed together."""
 
     def shape(self, file: DataFile) -> str:
         encoding, head = self.sniff(file)

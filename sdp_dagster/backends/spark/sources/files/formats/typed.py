@@ -16,7 +16,7 @@ from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileForm
 
 
 class TypedFormat(FileFormat[str]):
-    """A file's shape is the schema that it stores."""
+    """Reads files that store their schema. Those with one schema are read together."""
 
     def infer(self, groups: Mapping[str, Sequence[DataFile]], known: T.StructType | None) -> T.StructType:
         return merged(self._rows(files[:1]).schema for files in groups.values())
@@ -54,16 +54,22 @@ class TypedFormat(FileFormat[str]):
 
 
 class ParquetFormat(TypedFormat):
+    """Reads Parquet files."""
+
     def shape(self, file: DataFile) -> str:
         return self.hadoop.parquet_schema(file.uri)
 
 
 class OrcFormat(TypedFormat):
+    """Reads ORC files."""
+
     def shape(self, file: DataFile) -> str:
         return self.hadoop.orc_schema(file.uri)
 
 
 class AvroFormat(TypedFormat):
+    """Reads Avro files."""
+
     def shape(self, file: DataFile) -> str:
         schema, marker = self.hadoop.avro_header(file.uri)
         # Avro's reader takes a block that breaks off for the end of the file.

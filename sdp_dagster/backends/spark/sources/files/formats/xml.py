@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sdp_dagster.backends.data_files import DataFile
-from sdp_dagster.backends.spark.context import some
 from sdp_dagster.backends.spark.schemas import find, merged
 from sdp_dagster.backends.spark.sources.files.compression import is_compressed
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat
 from sdp_dagster.backends.spark.sources.files.formats.elements import XmlValues
+from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows.transform import column
 
 _CORRUPT, _RECORD, _POSITION = "__sdp_corrupt", "__sdp_record", "__sdp_position"
@@ -25,7 +25,7 @@ _FOR_FILES = ("rowtag", "rowvalidationxsdpath", "nullvalue")
 
 
 class XmlFormat(FileFormat[str]):
-    """A file's shape is its encoding."""
+    """Parses XML files. Those of one encoding are parsed together."""
 
     malformed_note = "A syntax error ends its XML file: the records after it are not read."
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
 from sdp_dagster.project.documents.text import read_text
-from sdp_dagster.project.limits import spend
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.settings.models import GroupHooks
 from sdp_dagster.project.settings.paths import anchored
@@ -16,6 +15,8 @@ from sdp_runtime.spec.hashing import digest
 
 
 class Hooks:
+    """The Python functions that `sdp.yml` names."""
+
     def __init__(self, project: Project, diagnostics: Diagnostics) -> None:
         self._project = project
         self._diagnostics = diagnostics
@@ -52,10 +53,9 @@ class Hooks:
         path = Path(anchored(file, self._project.folder))
         if hook := self._hooks.get((path, function)):
             return hook
-        code = read_text(self._project.view, path, self._diagnostics, at, is_code=True)
+        code = read_text(self._project.file_system, path, self._diagnostics, at, is_code=True)
         if code is None:
             return None
-        spend("tokens", len(code) // 8, at)
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(code)
@@ -88,7 +88,7 @@ class Hooks:
 
     def _check_imports(self, tree: ast.Module, path: Path) -> None:
         """Only this file is shipped and hashed, so its neighbours would be missing on Databricks."""
-        kind = self._project.view.kind
+        kind = self._project.file_system.kind
         for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)):
             modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
             for module in modules:

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from sdp_dagster.project.diagnostics import Code, Severity, closest, quoted
 from sdp_dagster.project.documents.document import Node
-from sdp_dagster.project.documents.scope import Scope
+from sdp_dagster.project.documents.placeholders import STUB, fill
 from sdp_dagster.project.expressions import sql
-from sdp_dagster.project.limits import spend
+from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.project.settings.paths import fetchable, is_remote
-from sdp_dagster.project.settings.placeholders import STUB, fill
 from sdp_runtime.spec import Location, StoragePath
 
 FLAG_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -28,7 +27,7 @@ def as_flag(text: str) -> bool | None:
 
 
 class Block:
-    """A field is asked for by name, in which `{env}` stands for the environment."""
+    """One map in a file, whose values are read by type. In a field's name, `{env}` stands for the environment."""
 
     def __init__(
         self, node: Node, scope: Scope, subject: str = "", side_file: bool = False, from_sql: bool = False
@@ -119,7 +118,6 @@ class Block:
         names = []
         for text, at in self.items(name):
             if text.startswith("["):
-                spend("tokens", len(text) // 2, at)
                 try:
                     with warnings.catch_warnings(action="ignore"):
                         text = ",".join(ast.literal_eval(text)).encode(errors="replace").decode()
@@ -127,7 +125,6 @@ class Block:
                     self._wrong(name, at, f"a list of columns, not {quoted(text)}")
                     continue
             names += [part.strip().strip("`") for part in text.split(",") if part.strip()]
-        spend("references", len(names), self.origin)
         return tuple({name.lower(): name for name in names}.values())
 
     def expressions(self, name: str, select: bool = False) -> dict[str, Location]:
@@ -135,7 +132,7 @@ class Block:
         found = {}
         for text, at in self.items(name):
             try:
-                sql.check(text, select, at)
+                sql.check(text, select)
                 if select and text in found:
                     self.report("error", "duplicate-name", at, f"{quoted(text)} is selected twice.", "Remove one.")
                 if sql.spans_rows(text, select):
@@ -188,7 +185,7 @@ class Block:
     def side_file(self, name: str) -> Path | None:
         text, project = self._path_text(name), self.scope.project
         path = project.side_paths.resolve(text, os.path.dirname(self.origin.file)) if text else None
-        if path and (remote := fetchable(path.resolved)) and not project.view.kind(Path(path.resolved)):
+        if path and (remote := fetchable(path.resolved)) and not project.file_system.kind(Path(path.resolved)):
             return self._fetched(name, remote)
         if path and is_remote(path.resolved):
             self.error(
@@ -234,7 +231,7 @@ class Block:
     def _fetched(self, name: str, remote: str) -> Path | None:
         project = self.scope.project
         copy = project.remote_side_files[remote] = project.folder / ".sdp" / "fetched" / remote.lstrip("/")
-        if not project.view.kind(copy):
+        if not project.file_system.kind(copy):
             fix = "Run `sdp-dagster fetch`, or point it at a local copy with `paths` in sdp.yml or --map FROM=TO."
             self.error("missing-file", name, f"{remote} is not on this machine.", fix)
             return None
@@ -253,7 +250,7 @@ class Block:
             if node.value is not None:
                 self._wrong(name, node.at, f"text, not a {'list' if isinstance(node.value, list) else 'map'}")
             return None
-        text, unfilled = (node.value, []) if self.from_sql else fill(node.value, self.scope.project.variables, node.at)
+        text, unfilled = (node.value, []) if self.from_sql else fill(node.value, self.scope.project.variables)
         usable = True
         for match in unfilled:
             # Braces in a comment, or in a side file's SQL, may be meant as they stand.

@@ -10,6 +10,8 @@ from sdp_dagster.project.registry import Registry
 
 @dataclass(frozen=True)
 class Decision:
+    """The tables that the onboarding sensor runs, and those that it holds back."""
+
     run: list[str]
     # By table, what only a person may start.
     held: dict[str, str]

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from sdp_dagster.project.diagnostics import Diagnostics
-from sdp_dagster.project.documents.hooks import Hooks
 from sdp_dagster.project.project import Project
+from sdp_dagster.project.reading.hooks import Hooks
 
 T = TypeVar("T")
 
 
 @dataclass
 class Scope:
+    """What every part of a project is read with."""
+
     project: Project
     diagnostics: Diagnostics
     # The suffixes that count as environments, and not as typing mistakes.
@@ -31,5 +33,5 @@ class Scope:
         return cast(T | None, self._side_files[kind, path])
 
     def is_readable(self, path: Path) -> bool:
-        view = self.project.view
-        return view.kind(path) == "file" and isinstance(view.read(path), bytes)
+        file_system = self.project.file_system
+        return file_system.kind(path) == "file" and isinstance(file_system.read(path), bytes)

@@ -3,9 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from sdp_dagster.project.limits import spend
-from sdp_runtime.spec import Location
-
 # Not `\p{Alpha}`, which is a regular expression.
 PLACEHOLDER = re.compile(r"\$?(?<!\\[pPxN])\{([A-Za-z_][A-Za-z0-9_.]{0,200})\}")
 STUB = re.compile(r"<your[-_ ][^<>]{0,200}>|__SET_ME__", re.IGNORECASE)
@@ -26,11 +23,9 @@ def with_derived(variables: Mapping[str, str]) -> dict[str, str]:
     return known
 
 
-def fill(text: str, variables: Mapping[str, str], at: Location | None = None) -> tuple[str, list[re.Match[str]]]:
+def fill(text: str, variables: Mapping[str, str]) -> tuple[str, list[re.Match[str]]]:
     """The filled text, and the placeholders that stay. A value is never searched for more."""
     if "{" not in text:
         return text, []
-    found = list(PLACEHOLDER.finditer(text))
-    spend("filled", sum(len(match[0]) + len(variables.get(match[1], "")) for match in found), at)
-    unfilled = [match for match in found if match[1] not in variables]
+    unfilled = [match for match in PLACEHOLDER.finditer(text) if match[1] not in variables]
     return PLACEHOLDER.sub(lambda match: variables.get(match[1], match[0]), text), unfilled

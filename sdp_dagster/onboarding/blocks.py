@@ -1,0 +1,78 @@
+"""Checks the keys of a block, and reads its values, as the table of fields describes them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sdp_dagster.onboarding.field_types import Choice, Field, Fields
+from sdp_dagster.onboarding.row_filters import read_row_filter
+from sdp_dagster.onboarding.sources.options import table_properties
+from sdp_dagster.project.diagnostics import closest, quoted
+from sdp_dagster.project.reading.block import Block
+
+
+def _comments(owner: Block, key: str) -> dict[str, str]:
+    block = owner.block(key)
+    found = {name.strip("`"): block.text(name, prose=True) for name in block.members} if block else {}
+    return {name: text for name, text in found.items() if text}
+
+
+_READERS: dict[object, Callable[[Block, str], object]] = {
+    "text": Block.text,
+    "prose": lambda block, key: block.text(key, prose=True),
+    "path": Block.path,
+    "predicate": Block.predicate,
+    "row filter": read_row_filter,
+    "flag": Block.flag,
+    "columns": Block.columns,
+    "ordered columns": Block.columns,
+    "expressions": lambda block, key: tuple(block.expressions(key, select=True)),
+    "predicates": lambda block, key: tuple(block.expressions(key)),
+    "map": Block.options,
+    "properties": lambda block, key: table_properties(block.block(key)),
+    "comments": _comments,
+}
+
+
+def read_fields(block: Block, fields: Iterable[Field], layer: str = "") -> dict[str, Any]:
+    """The values that the block gives, by the attribute of the spec that gets each. The others keep their defaults."""
+    values: dict[str, Any] = {}
+    for field in fields:
+        if field.spec and field.applies_to(layer) and block.has(key := field.key(layer)):
+            kind = field.type
+            values[field.spec] = (
+                block.choice(key, kind.words) if isinstance(kind, Choice) else _READERS[kind](block, key)
+            )
+    return values
+
+
+def check_keys(block: Block, known: Fields) -> None:
+    """Reports each key that has no effect, and each required one that is missing."""
+    env = block.scope.project.env
+    for key in (key for key in block.members if key not in known.plain):
+        stem, suffix = known.split(key)
+        rename = f'Rename it to "{stem}_{env}".'
+        if key in known.fixes:
+            if block.has(key):
+                _report_unknown(block, key, known, known.fixes[key])
+        elif stem and not suffix:
+            block.warning("missing-environment", key, f'"{key}" names no environment, so it has no effect.', rename)
+        elif stem and suffix in block.scope.environments:
+            continue
+        elif stem and not suffix.endswith(f"_{env}") and not closest(key, known.plain, 0.85):
+            if not block.has(f"{stem}_{env}"):
+                message = f'"{key}" has no effect: no source or target uses the environment {quoted(suffix)}.'
+                block.warning("missing-environment", key, message, rename)
+        else:
+            near = closest(key, map(block.key, known.names))
+            fix = f'Rename it to "{near}".' if near else "Remove it. docs/reference/fields.md lists the fields."
+            _report_unknown(block, key, known, fix)
+    block.require(*known.required)
+
+
+def _report_unknown(block: Block, key: str, known: Fields, fix: str) -> None:
+    if any(word in f"{key} {fix}".lower() for word in ("row_filter", "column_mask")):
+        message = f"{quoted(key)} is not a field, so the data that it should protect would be open."
+        block.error("security-field", key, message, fix)
+    else:
+        message = f"{quoted(key)} is not a field here, and has no effect."
+        block.report(known.severity, "unknown-field", block.at(key), message, fix)

@@ -1,0 +1,1 @@
+"""What the readers of onboarding files and of SQL files share."""
