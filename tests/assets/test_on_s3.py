@@ -23,7 +23,7 @@ from tests.object_store import SECRET
 from tests.sandbox import ROOT
 
 SHIPPED = yaml.safe_load((ROOT / "sdp_dagster/cli/dagster.yaml").read_text())
-_BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
+_BLOCKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/reference/scaling.md").read_text(), re.DOTALL)
 DOCUMENTED = next(settings for settings in map(yaml.safe_load, _BLOCKS) if "concurrency" in settings)
 # Capturing a step's output redirects that of the whole process.
 NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}

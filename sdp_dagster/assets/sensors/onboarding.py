@@ -10,7 +10,7 @@ import dagster as dg
 from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors import run_tags
 from sdp_dagster.assets.sensors.cursor import StoredCursor
-from sdp_dagster.changes import ledger
+from sdp_dagster.changes import pending
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project import last_good
 from sdp_dagster.project.diagnostics import Diagnostic, some
@@ -85,7 +85,7 @@ class _Tick:
         if versions == state.handled:
             return dg.SensorResult(skip_reason="No table has changed.")
         backend = self._loaded.backend()
-        decision = ledger.decide(self._registry, state.handled, backend.applied(), backend.applied(ran=True))
+        decision = pending.decide(self._registry, state.handled, backend.applied(), backend.applied(ran=True))
         edited = {n: v for n, v in versions.items() if state.handled.get(n) != v and n not in decision.waiting}
         state.handled = {name: version for name, version in state.handled.items() if name in versions}
         events, notice = self._report(decision.held, versions)
