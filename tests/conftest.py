@@ -36,14 +36,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """The one JVM of the test run. The product finds it and uses it too."""
-    from sdp_dagster.backends.spark.session.jars import CONNECTORS
     from sdp_dagster.backends.spark.session.sizing import QUICK_START
     from sdp_dagster.backends.spark.session.start import spark_session
 
     # This JVM lives long enough to gain from the optimising compiler.
     java = {"spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=512m"}
     settings = QUICK_START | java | {"spark.driver.memory": "3g", "spark.sql.session.timeZone": "UTC"}
-    return spark_session(lambda: settings, tmp_path_factory.mktemp("spark") / "spark.log", CONNECTORS)
+    return spark_session(lambda: settings, tmp_path_factory.mktemp("spark") / "spark.log", ["avro", "kafka"])
 
 
 @pytest.fixture

@@ -162,11 +162,11 @@ def test_missing_java_or_jars_get_the_fix(project, environment, words):
 
 
 def test_jars_come_from_a_mirror_and_must_match_their_checksum(spark, tmp_path, monkeypatch):
-    from sdp_dagster.backends.spark.session.jars import DELTA_JARS, jar_paths
+    from sdp_dagster.backends.spark.session.jars import JARS, jar_paths
     from sdp_dagster.errors import EngineError
 
     cached = jar_paths("java")
-    for jar, path in zip(DELTA_JARS, cached, strict=True):
+    for jar, path in zip(JARS["delta"], cached, strict=True):
         copy = tmp_path.joinpath("mirror", *jar.group.split("."), jar.artifact, jar.version, jar.file_name)
         copy.parent.mkdir(parents=True)
         copy.write_bytes(path.read_bytes())

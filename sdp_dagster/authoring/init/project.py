@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdp_dagster.authoring.init import templates
 from sdp_dagster.authoring.init.wheel import own_wheel
 from sdp_dagster.authoring.schema.files import modeline, schema_files
 from sdp_dagster.authoring.schema.flows import Vocabulary
@@ -21,6 +20,12 @@ DEFAULT_CATALOG = "main"
 # `validate` would refuse the project.
 _RESERVED = ("hive_metastore", "_sdp", "_delta_log")
 _WORKFLOW = ".github/workflows/pipelines.yml"
+# In these files `@name@` stands for a value, since braces and `$` mean something to the files themselves.
+_TEMPLATES = Path(__file__).with_name("templates")
+# Python's packaging leaves out names that start with a dot.
+_RENAMED = {"gitignore": ".gitignore", "workflow.yml": _WORKFLOW}
+# The kind of JSON Schema, by the first part of a file's path.
+_SCHEMAS = {"sdp.yml": "settings", "flows": "onboarding", "transformations": "transformations", "rules": "rules"}
 # A repository may have these already. They are kept, and this says what they then lack.
 _IF_KEPT = {
     "README.md": "It does not describe the new project.",
@@ -79,8 +84,7 @@ def create_project(
     # In quotes, so that `no`, `null` and `1e3` stay text for every reader of YAML.
     answers = {"catalog": catalog, "schema": schema, "pipeline_prefix": f"sdp-{catalog}-{schema}"[:100]}
     fills = {name: json.dumps(value) for name, value in answers.items()} | {"database": f"{catalog}.{schema}"}
-    texts = {name: (modeline(kind, name) if kind else "") + text for name, (kind, text) in templates.PROJECT.items()}
-    texts[".gitignore"] = templates.GITIGNORE
+    texts = _templates("project")
     files = {name: text.encode() for name, text in schema_files(Vocabulary(("dev", "prod"))).items()}
     notes = []
     if standalone:
@@ -88,13 +92,7 @@ def create_project(
         files[f"vendor/{wheel}"] = content
         way = _way_in_repository(folder, file_system)
         fills |= {"wheel": f"vendor/{wheel}", "folder": _text(way), "report": _text(way / "junit.xml")}
-        texts |= {
-            "README.md": templates.README,
-            "requirements.txt": templates.REQUIREMENTS,
-            "workspace.yaml": templates.WORKSPACE,
-            "dagster.yaml": templates.INSTANCE,
-            _WORKFLOW: templates.WORKFLOW,
-        }
+        texts |= _templates("standalone")
         if way.parts:
             notes.append(f"GitHub looks for workflows only at the top of the repository, so move {_WORKFLOW} there.")
     for name, advice in _IF_KEPT.items():
@@ -104,6 +102,16 @@ def create_project(
     files |= {name: _filled(text, fills).encode() for name, text in texts.items()}
     _write(folder, files)
     return Created(sorted(files), notes)
+
+
+def _templates(folder: str) -> dict[str, str]:
+    """Their texts, by their paths in the new project."""
+    texts = {}
+    for file in filter(Path.is_file, (_TEMPLATES / folder).rglob("*")):
+        name = file.relative_to(_TEMPLATES / folder).as_posix()
+        kind = _SCHEMAS.get(name.partition("/")[0])
+        texts[_RENAMED.get(name, name)] = (modeline(kind, name) if kind else "") + file.read_text(encoding="utf-8")
+    return texts
 
 
 def _text(path: Path) -> str:

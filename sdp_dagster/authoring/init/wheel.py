@@ -11,7 +11,7 @@ import sdp_dagster
 import sdp_runtime
 
 # Code, and the package data of pyproject.toml.
-_SUFFIXES = (".py", ".typed", ".properties", ".yaml")
+_SUFFIXES = (".py", ".typed", ".properties", ".toml", ".yaml")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: sdp-dagster\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -23,7 +23,7 @@ def own_wheel() -> tuple[str, bytes]:
         path.relative_to(home.parent).as_posix(): path.read_bytes()
         for home in (Path(package.__path__[0]) for package in (sdp_dagster, sdp_runtime))
         for path in sorted(home.rglob("*"))
-        if path.suffix in _SUFFIXES
+        if path.suffix in _SUFFIXES or (path.is_file() and "templates" in path.relative_to(home).parts)
     }
     facts = {
         "METADATA": installed.read_text("METADATA") or installed.read_text("PKG-INFO"),

@@ -13,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sdp_dagster.backends.spark.session.jars import DELTA_JARS
+from sdp_dagster.backends.spark.session.jars import JARS
 from sdp_dagster.backends.spark.session.java import conda_prefix, find_java
 from sdp_dagster.errors import EngineError
 from tests.sandbox import cli
@@ -129,7 +129,7 @@ def test_the_errors_of_java_are_shown_without_its_warning_about_incubator_module
     java = installed_java(tmp_path / "jdk", "17")
     with java.open("a") as script:
         script.write("echo 'WARNING: Using incubator modules: jdk.incubator.vector\nError: no heap' >&2; exit 1\n")
-    for jar in DELTA_JARS:
+    for jar in JARS["delta"]:
         project.write(f"jars/{jar.file_name}", "")
     project.bronze("t", "id INT")
     variables = {"JAVA_HOME": str(tmp_path / "jdk"), "SDP_JARS_DIR": str(tmp_path / "jars")}

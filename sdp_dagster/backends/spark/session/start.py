@@ -18,7 +18,7 @@ from pyspark.sql import SparkSession
 from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.secrets import hide, read_secret, secret_texts, without_secrets
 from sdp_dagster.backends.spark.session.cluster import CLUSTER, ONE_MACHINE, check_master, is_cluster, shipped
-from sdp_dagster.backends.spark.session.jars import connector_jars, jar_paths
+from sdp_dagster.backends.spark.session.jars import JARS, jar_paths
 from sdp_dagster.backends.spark.session.java import find_java
 from sdp_dagster.backends.spark.warehouse.s3.settings import s3a_defaults
 from sdp_dagster.errors import EngineError
@@ -47,7 +47,7 @@ def spark_session(
             "Configure that session for Delta, or run these assets in a job of their own.",
         )
     class_path = spark.conf.get("spark.driver.extraClassPath", "") or ""
-    missing = [name for name in connectors if connector_jars(name)[0].file_name not in class_path]
+    missing = [name for name in connectors if JARS[name][0].file_name not in class_path]
     # A session of the user's own may have the connector in some other way.
     if missing and spark.conf.get("spark.app.name") == _APP_NAME:
         raise EngineError(

@@ -1,0 +1,20 @@
+onboarding: [flows/*.yml]
+# For joins and aggregates, write materialized views into gold/*.sql, and then list them:
+# sql: [{files: gold/*.sql, group: orders, catalog: "{uc_catalog_name}", schema: "{uc_schema_name}"}]
+# To check names and comments, and to get audit columns and table properties:
+# conventions: medallion
+default_target: dev
+variables:
+  uc_catalog_name: @catalog@
+  uc_schema_name: @schema@
+targets:
+  dev:
+    backend: spark
+    warehouse: .sdp/warehouse
+    # The flows name a Unity Catalog volume. On this target, a local folder stands in for it.
+    paths:
+      /Volumes/{uc_catalog_name}/{uc_schema_name}/landing: data
+  prod:
+    backend: databricks
+    # Pipelines are found by name, so each project in a workspace needs its own prefix.
+    pipeline_prefix: @pipeline_prefix@
