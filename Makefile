@@ -7,7 +7,7 @@ INSTALL = UV_INDEX_URL="$${UV_INDEX_URL:-$(PIP_INDEX)}" \
 PYTEST := $(BIN)/python -m pytest
 ON_TWO_CORES := --numprocesses 2 --dist loadgroup
 
-.PHONY: demo day2 reset dev check test lint test-slow test-workspace bench chaos
+.PHONY: demo day2 reset dev check test lint docs test-slow test-workspace bench chaos
 
 ## Materialize the example project and print its tables and checks.
 demo: .venv/installed
@@ -44,20 +44,24 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+## Renew the list of fields in the docs.
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.product.field_list
+
 ## Run the example on a standalone cluster and on S3, both on loopback. Fetches 670 MB of jars once.
 test-slow: .venv/installed-dev
 	$(PYTEST) tests/slow/test_scale.py $(ARGS)
 
-## Run the example on a real workspace, and compare its rows with Spark's. See docs/databricks.md.
+## Run the example on a real workspace, and compare its rows with Spark's. See docs/reference/databricks.md.
 test-workspace: .venv/installed-dev
 	$(PYTEST) tests/live/test_workspace.py -s $(ARGS)
 
-## Measure each piece of work beside its baseline. See docs/performance.md.
+## Measure each piece of work beside its baseline. See docs/reference/performance.md.
 bench: .venv/installed-dev
 	@$(INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
-## Kill the driver at every boundary between commits, and at random moments. See docs/faults.md.
+## Kill the driver at every boundary between commits, and at random moments. See docs/reference/faults.md.
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED)) $(if $(COUNT),--count $(COUNT)) $(ARGS)
 

@@ -1,1 +1,1 @@
-"""Each piece of work beside its baseline, in one run. See docs/performance.md."""
+"""Each piece of work beside its baseline, in one run. See docs/reference/performance.md."""

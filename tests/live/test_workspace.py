@@ -1,4 +1,4 @@
-"""The example on a real workspace. `make test-workspace` runs it; see docs/databricks.md."""
+"""The example on a real workspace. `make test-workspace` runs it; see docs/reference/databricks.md."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ _NEEDED = ("DATABRICKS_HOST", "DATABRICKS_TOKEN", "SDP_TEST_CATALOG", "SDP_TEST_
 @pytest.fixture(scope="session", autouse=True)
 def settings():
     if missing := [name for name in _NEEDED if not os.environ.get(name)]:
-        pytest.exit(f"Set {', '.join(missing)}. See docs/databricks.md.", returncode=2)
+        pytest.exit(f"Set {', '.join(missing)}. See docs/reference/databricks.md.", returncode=2)
     return [os.environ[name] for name in _NEEDED]
 
 

@@ -3,10 +3,10 @@
 import re
 from typing import get_args
 
-from sdp_dagster.onboarding import fields
 from sdp_dagster.project.diagnostics import Code
 from sdp_dagster.project.settings import models as settings
 from sdp_dagster.project.settings import pipelines as pipeline_settings
+from tests.product import field_list
 from tests.sandbox import ROOT
 
 
@@ -18,10 +18,23 @@ def test_every_diagnostic_code_is_documented():
     assert set(get_args(Code)) <= code_words("diagnostics.md")
 
 
-def test_every_field_is_documented():
-    names = {*(f"L_{name}" for name in fields.LAYER_FIELDS), *fields.CDC.names, *fields.APPEND_FLOW.names}
+def test_the_list_of_fields_is_up_to_date():
+    assert field_list.PAGE.read_text() == field_list.text(), "Run `make docs`."
 
-    assert names <= code_words("onboarding.md")
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+    broken = []
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+
+    assert broken == []
 
 
 def test_every_setting_is_documented_and_the_sample_is_valid(project):

@@ -83,7 +83,7 @@ class Hooks:
             if not count - len(function.args.defaults) <= 2 <= count:
                 message = f"The hook {name} is called with two arguments, and takes {count}."
                 self._diagnostics.error(
-                    "bad-value", Location(str(path), function.lineno), message, "See docs/hooks.md."
+                    "bad-value", Location(str(path), function.lineno), message, "See docs/reference/hooks.md."
                 )
 
     def _check_imports(self, tree: ast.Module, path: Path) -> None:

@@ -195,7 +195,7 @@ class Workspace:
         if isinstance(error, errors.ResourceConflict) or "An active update" in str(error):
             return Conflict(text)
         if isinstance(error, errors.PermissionDenied):
-            return Denied(text, "Check the credentials, and their permissions (docs/databricks.md).")
+            return Denied(text, "Check the credentials, and their permissions (docs/reference/databricks.md).")
         if isinstance(error, errors.Unauthenticated):
             return WorkspaceError(text, f"Check the credentials for {self.host}.")
         if isinstance(error, requests.JSONDecodeError):
