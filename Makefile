@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv installs several times faster than pip. It does not read pip's settings, so it is told which index pip would use.
 PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}
 INSTALL = UV_INDEX_URL="$${UV_INDEX_URL:-$(PIP_INDEX)}" \
-	$(BIN)/uv pip install --python $(BIN)/python --system-certs --constraint constraints.txt
+	$(BIN)/uv pip install --python $(BIN)/python --system-certs --compile-bytecode --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest
 ON_TWO_CORES := --numprocesses 2 --dist loadgroup
 

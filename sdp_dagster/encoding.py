@@ -9,6 +9,8 @@ from charset_normalizer import from_bytes
 _NARROW = {"utf_8": "UTF-8", "cp1252": "windows-1252", "cp1251": "windows-1251"}
 # In these, every comma and line break has a zero byte.
 _WIDE = {"utf_16": "UTF-16", "utf_32": "UTF-32", "utf_16_le": "UTF-16LE", "utf_16_be": "UTF-16BE"}
+# Binary formats such as tar fill their fields with zero bytes. Text has them at most at its end.
+_PADDING = bytes(8)
 # Data this long may be only the start of a file.
 _SAMPLE_BYTES = 1024
 
@@ -18,6 +20,8 @@ def encoding_of(data: bytes) -> str | None:
 
     Text that is decoded with it may still start with a byte order mark.
     """
+    if _PADDING in data.rstrip(b"\0"):
+        return None
     names = _NARROW | _WIDE if b"\0" in data else _NARROW
     matches = from_bytes(_whole_characters(data), cp_isolation=[*names], threshold=0.5, preemptive_behaviour=False)
     # Other encodings hardly ever happen to be valid UTF-8, so it wins. Then the least garbled reading does.

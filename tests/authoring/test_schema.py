@@ -268,6 +268,7 @@ def test_write_renews_the_files_with_the_projects_environments(project):
         "success": True,
         "files": [f".sdp-schemas/{kind}.json" for kind in KINDS],
         "error": None,
+        "notes": [],
         "diagnostics": [],
     }
     keys = json.loads(stale.read_text())["definitions"]["row"]["properties"]

@@ -142,10 +142,13 @@ def test_a_terminal_gets_live_progress(project):
     assert "does not exist" in screen
 
 
+NO_DOWNLOAD = {"SDP_CONDA_MIRROR": "http://127.0.0.1:1", "XDG_CACHE_HOME": "{folder}/cache", "HOME": "{folder}"}
+
+
 @pytest.mark.parametrize(
     ("environment", "words"),
     [
-        ({"PATH": "/nonexistent", "JAVA_HOME": ""}, "Install Java 17"),
+        ({"PATH": "/nonexistent", "JAVA_HOME": "", **NO_DOWNLOAD}, "Install Java 17"),
         ({"JAVA_HOME": "/nonexistent"}, "JAVA_HOME is /nonexistent"),
         ({"SDP_JARS_DIR": "{folder}/jars", "SDP_MAVEN_MIRROR": "file://{folder}/empty"}, "delta-storage:4.4.1"),
     ],

@@ -101,8 +101,8 @@ def test_secrets_stay_references_and_credentials_are_refused(project, tmp_path):
     twin = read_back(project, tmp_path / "twin")
 
     sources = [each.registry().tables["b.t"].flows[0].source for each in (project, twin)]
-    written, exported = (format_of(source).connector_options(source, reference, True) for source in sources)
-    assert written == exported
+    written, read_again = (format_of(source).connector_options(source, reference, True) for source in sources)
+    assert written == read_again
     assert [*twin.registry().columns["b.t"]] == [*project.registry().columns["b.t"]]
     row["bronze_reader_options"] = {"kafka.ssl.key.password": "hunter2"}
     assert exported(project, status=1) == ""

@@ -1,7 +1,7 @@
 """Reads `sdp.yml` into its models, and reports each bad setting at its line."""
 
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -78,7 +78,8 @@ def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
             kind = get_args(kind)[1]
             rest.pop(0)
         while get_args(kind):
-            kind = next(argument for argument in reversed(get_args(kind)) if argument is not type(None))
+            inner = get_args(kind)[:1] if get_origin(kind) is Annotated else get_args(kind)
+            kind = next(argument for argument in reversed(inner) if argument is not type(None))
         model = kind
     return model
 

@@ -1,5 +1,8 @@
 """`add` from an inventory, from topics and from Unity Catalog."""
 
+import io
+import zipfile
+
 import pytest
 
 from tests.standin.catalog import Catalog
@@ -88,11 +91,18 @@ def test_bad_lines_are_reported_where_they_stand(project, lines, problems):
     assert [path.name for path in project.folder.iterdir()] == ["inventory.csv"]
 
 
+def workbook():
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(zipfile.ZipInfo("xl/workbook.xml"), "<workbook/>", zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
 @pytest.mark.parametrize(
     ("content", "error"),
     [
         ("a,b\n1,2\n", "no header"),
-        (b"PK\x03\x04", "workbook"),
+        (workbook(), "workbook"),
         ('source_path\n"a\nb\n', ":2: "),
         ("id,data_flow_id", "Two"),
     ],

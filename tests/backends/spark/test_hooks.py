@@ -63,8 +63,8 @@ def test_sparks_own_log_hides_secrets(spark, tmp_path):
     """In a JVM of its own, since the log is set up at the start. That project needs no connector."""
     script = (
         "import sys, pathlib\n"
-        "from sdp_dagster.backends.spark import session, sizing\n"
-        "spark = session.spark_session(lambda: sizing.QUICK_START, pathlib.Path(sys.argv[1]))\n"
+        "from sdp_dagster.backends.spark.session import sizing, start\n"
+        "spark = start.spark_session(lambda: sizing.QUICK_START, pathlib.Path(sys.argv[1]))\n"
         "log = spark._jvm.org.apache.logging.log4j.LogManager.getLogger('test')\n"
         "log.error('login {a}$1\\\\n failed', spark._jvm.RuntimeException('for {a}$1\\\\n'))\n"
         "assert 'kafka' not in spark.conf.get('spark.driver.extraClassPath')\n"
