@@ -5,7 +5,7 @@ PIP_INDEX = $${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-ur
 INSTALL = UV_INDEX_URL="$${UV_INDEX_URL:-$(PIP_INDEX)}" \
 	$(BIN)/uv pip install --python $(BIN)/python --system-certs --compile-bytecode --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest
-ON_TWO_CORES := --numprocesses 2 --dist loadgroup
+ON_TWO_CORES := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo day2 reset dev check test lint docs test-slow test-workspace bench chaos
 

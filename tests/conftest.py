@@ -25,23 +25,21 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes all that needs the shared session, and the other the rest."""
+    """Slow files go first, so that the two workers end together."""
     for item in items:
-        starts_jvm = "spark" in item.fixturenames
-        if starts_jvm:
+        if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.jvm)
-        item.add_marker(pytest.mark.xdist_group("spark" if starts_jvm else "plain"))
+    slow_files = {item.path for item in items if item.get_closest_marker("jvm") or item.get_closest_marker("heavy")}
+    items.sort(key=lambda item: item.path not in slow_files)
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """The one JVM of the test run. The product finds it and uses it too."""
+    """The one JVM of this worker. The product finds it and uses it too."""
     from sdp_dagster.backends.spark.session.sizing import QUICK_START
     from sdp_dagster.backends.spark.session.start import spark_session
 
-    # This JVM lives long enough to gain from the optimising compiler.
-    java = {"spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=512m"}
-    settings = QUICK_START | java | {"spark.driver.memory": "3g", "spark.sql.session.timeZone": "UTC"}
+    settings = QUICK_START | {"spark.driver.memory": "3g", "spark.sql.session.timeZone": "UTC"}
     return spark_session(lambda: settings, tmp_path_factory.mktemp("spark") / "spark.log", ["avro", "kafka"])
 
 

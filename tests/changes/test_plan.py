@@ -51,6 +51,9 @@ def source(path):
     return {"source_details": {"source_path_dev": path, "source_schema_path": "t.ddl"}}
 
 
+REORDERED = "The DDL file has its columns in another order. The table keeps its own order."
+
+
 @pytest.mark.parametrize(
     ("edit", "table", "change", "reason"),
     [

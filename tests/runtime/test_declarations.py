@@ -222,7 +222,9 @@ def test_topics_sinks_policies_and_snapshots_are_declared(cloud):
         "track_history_column_list": ["value"],
     }
     assert results["s.t"].status == "updated"
-    assert not any("secret of" in file.read_text() for file in cloud.workspace.folder.rglob("specs.json"))
+    uploaded = "".join(file.read_text() for file in cloud.workspace.folder.rglob("specs.json"))
+    assert "{{secrets/k/pw}}" in uploaded
+    assert "secret of" not in uploaded
 
 
 def test_a_sink_that_fails_fails_the_run_and_holds_up_no_table(cloud):
