@@ -60,12 +60,7 @@ REORDERED = "The DDL file has its columns in another order. The table keeps its 
         ({"bronze_table_comment": "New."}, "b.t", "metadata", "Its comment changed."),
         ({"bronze_table_properties": {"a": "1"}}, "b.t", "metadata", "The property a was added."),
         ({"silver_cluster_by": "id"}, "s.t", "metadata", "Its clustering changed from [] to [id]."),
-        (
-            {"t.ddl": "at LONG, " + DDL.replace(" at LONG,", "")},
-            "b.t",
-            "forward",
-            "The DDL file has its columns in another order. The table keeps its own order.",
-        ),
+        ({"t.ddl": "at LONG, " + DDL.replace(" at LONG,", "")}, "b.t", "forward", REORDERED),
         ({"t.ddl": DDL.replace("Key", "The key")}, "b.t", "metadata", "The comment of id changed."),
         (
             {"t.bronze.rules.json": {"expect_or_drop": {"a": "id > 0"}}},
