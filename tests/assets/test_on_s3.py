@@ -56,6 +56,7 @@ def record_a_run(project):
     [(SHIPPED, "in out in out"), (DOCUMENTED, "in out in out"), ({}, "in in out out")],
     ids=["shipped", "documented", "default"],
 )
+@pytest.mark.heavy
 def test_the_pool_keeps_two_runs_apart(remote, monkeypatch, settings, order):
     events, may_end = [], threading.Event()
 

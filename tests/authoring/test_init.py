@@ -65,6 +65,7 @@ def test_the_sample_gives_rows(lake):
     assert failed_rows(results["main.shop.silver_orders"]) == counts
 
 
+@pytest.mark.heavy
 def test_dagster_dev_loads_the_workspace(shop):
     with serving([BIN / "dagster", "dev", "--host", "127.0.0.1"], shop.folder, "silver_orders") as url:
         assert '["main","shop","bronze_orders"]' in assets_of(url)
@@ -84,6 +85,7 @@ def test_each_file_passes_the_schema_that_it_refers_to(shop, monkeypatch):
     assert contents(shop.folder) == before
 
 
+@pytest.mark.heavy
 def test_the_workflow_installs_and_checks_a_fresh_clone(shop, tmp_path):
     text = (shop.folder / WORKFLOW).read_text()
     assert actionlint(text) == (0, "")

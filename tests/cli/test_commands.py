@@ -153,6 +153,7 @@ NO_DOWNLOAD = {"SDP_CONDA_MIRROR": "http://127.0.0.1:1", "XDG_CACHE_HOME": "{fol
         ({"SDP_JARS_DIR": "{folder}/jars", "SDP_MAVEN_MIRROR": "file://{folder}/empty"}, "delta-storage:4.4.1"),
     ],
 )
+@pytest.mark.jvm
 def test_missing_java_or_jars_get_the_fix(project, environment, words):
     project.bronze("t", "id INT")
     environment = {name: value.format(folder=project.folder) for name, value in environment.items()}

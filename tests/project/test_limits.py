@@ -15,6 +15,7 @@ CASES = QUICK | (SLOW if os.environ.get("SDP_FUZZ") else {})
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.heavy
 def test_an_oversized_project_ends_within_the_memory_cap(tmp_path, case):
     write(case, tmp_path)
 

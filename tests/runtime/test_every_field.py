@@ -217,6 +217,7 @@ def declarations(cloud, registry):
     )
 
 
+@pytest.mark.heavy
 def test_every_field_has_its_effect(cloud, read_by_the_engine):
     for name, content in SIDE_FILES.items():
         cloud.write(name, content)
