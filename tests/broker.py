@@ -1,47 +1,21 @@
 """A real Apache Kafka broker on loopback, from Apache's Maven artifacts."""
 
 import os
-import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from xml.sax.saxutils import quoteattr
 
-import pyspark
-from platformdirs import user_cache_path
-
-from sdp_dagster.backends.spark.session.start import find_java
+from sdp_dagster.backends.spark.session.jars import fetched, read_jars
+from sdp_dagster.backends.spark.session.java import find_java
 from tests.tools import free_ports
 
-VERSION = "4.2.0"
 STORE_PASSWORD = "store-Passw0rd"
 # Like a real Azure key, it has characters that must be escaped.
 ACCESS_KEY = 'hUb+k3y/"q\\=='
 _QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx400m"]
-
-
-def _jars():
-    """The broker's class path. The first call fetches its jars into the user's cache."""
-    folder = user_cache_path("sdp-dagster") / f"kafka-{VERSION}"
-    if not folder.exists():
-        mirror = os.environ.get("SDP_MAVEN_MIRROR")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            Path(scratch, "settings.xml").write_text(
-                '<ivysettings><settings defaultResolver="central"/><resolvers><ibiblio name="central" '
-                f'm2compatible="true" {f"root={quoteattr(mirror)}" if mirror else ""}/></resolvers></ivysettings>'
-            )
-            ivy = next((Path(pyspark.__file__).parent / "jars").glob("ivy-*.jar"))
-            wanted = ["-dependency", "org.apache.kafka", "kafka_2.13", VERSION]
-            wanted += ["-confs", "default", "-types", "jar", "bundle"]
-            places = ["-settings", "settings.xml", "-cache", "cache", "-retrieve", "lib/[artifact]-[revision].[ext]"]
-            subprocess.run([find_java(), "-jar", ivy, *wanted, *places, "-warn"], cwd=scratch, check=True)
-            shutil.move(Path(scratch, "lib"), folder)
-    return f"{folder}/*"
 
 
 @contextmanager
@@ -81,7 +55,8 @@ def serve(folder):
     }
     file = folder / "server.properties"
     file.write_text("".join(f"{key}={value}\n".replace("\\", "\\\\") for key, value in settings.items()))
-    start = [java, *_QUICK, "-cp", _jars()]
+    jars = fetched(read_jars(Path(__file__).with_name("broker.toml"))["broker"])
+    start = [java, *_QUICK, "-cp", os.pathsep.join(map(str, jars))]
     formatting = ["kafka.tools.StorageTool", "format", "-t", "sdp-dagster-test-brokerA", "-c", file]
     subprocess.run([*start, *formatting], check=True, capture_output=True)
     with (folder / "broker.log").open("w") as log:

@@ -139,8 +139,9 @@ def _reading(old: Source, new: Source) -> Iterator[str]:
         fields = [{field.name.lower(): field.type for field in schema.fields} for schema in (old.schema, new.schema)]
         yield from edits(fields[0], fields[1], lambda name: f"The source column {name}")
         if fields[0].keys() == fields[1].keys() and list(fields[0]) != list(fields[1]):
-            matters = ", which matters to CSV files without a header" if new.data_format == "csv" else ""
-            yield f"The DDL file has its columns in another order{matters}. The table keeps its own order."
+            yield "The DDL file has its columns in another order. The table keeps its own order."
+            if new.data_format == "csv":
+                yield "CSV files without a header are read in the new order."
     elif old.schema or new.schema:
         how = "given by a DDL file" if new.schema else "inferred"
         yield f"Its schema is now {how}. If a column has had another type, the table stops for a full refresh."

@@ -169,7 +169,7 @@ def test_jars_come_from_a_mirror_and_must_match_their_checksum(spark, tmp_path, 
     from sdp_dagster.backends.spark.session.jars import JARS, jar_paths
     from sdp_dagster.errors import EngineError
 
-    cached = jar_paths("java")
+    cached = jar_paths()
     for jar, path in zip(JARS["delta"], cached, strict=True):
         copy = tmp_path.joinpath("mirror", *jar.group.split("."), jar.artifact, jar.version, jar.file_name)
         copy.parent.mkdir(parents=True)
@@ -177,11 +177,13 @@ def test_jars_come_from_a_mirror_and_must_match_their_checksum(spark, tmp_path, 
     monkeypatch.setenv("SDP_MAVEN_MIRROR", (tmp_path / "mirror").as_uri())
     monkeypatch.setenv("SDP_JARS_DIR", str(tmp_path / "jars"))
 
-    fetched = jar_paths("java")
+    fetched = jar_paths()
     assert [path.read_bytes() for path in fetched] == [path.read_bytes() for path in cached]
-    assert jar_paths("no java is needed now") == fetched
+    (tmp_path / "mirror").rename(tmp_path / "offline")
+    assert jar_paths() == fetched
+    (tmp_path / "offline").rename(tmp_path / "mirror")
 
     fetched[-1].unlink()
     copy.write_bytes(b"something else")
     with pytest.raises(EngineError, match="wrong checksum"):
-        jar_paths("java")
+        jar_paths()

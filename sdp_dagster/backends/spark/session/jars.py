@@ -1,17 +1,18 @@
-"""Fetches the jars of Delta and of connectors once into the user's cache, with the Ivy that ships in PySpark."""
+"""Fetches the jars of Delta and of connectors once into the user's cache."""
 
 import hashlib
 import os
 import shutil
-import subprocess
-import tempfile
+import ssl
 import tomllib
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
-from xml.sax.saxutils import quoteattr
+from urllib.parse import unquote, urlsplit
+from urllib.request import Request, urlopen
 
-import pyspark
 from filelock import FileLock
 from platformdirs import user_cache_path
 
@@ -20,7 +21,8 @@ from sdp_runtime.spec import StoragePath, Table
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.places import is_on_s3
 
-_TIMEOUT_SECONDS = 1800
+_MAVEN_CENTRAL = "https://repo1.maven.org/maven2"
+_TIMEOUT_SECONDS = 60
 
 
 class Jar(NamedTuple):
@@ -36,10 +38,14 @@ class Jar(NamedTuple):
         return f"{self.artifact}-{self.version}.jar"
 
 
-JARS = {
-    name: [Jar._make([*coordinates.split(":"), sha256]) for coordinates, sha256 in jars.items()]
-    for name, jars in tomllib.loads(Path(__file__).with_name("jars.toml").read_text()).items()
-}
+def read_jars(file: Path) -> dict[str, list[Jar]]:
+    return {
+        name: [Jar._make([*coordinates.split(":"), sha256]) for coordinates, sha256 in jars.items()]
+        for name, jars in tomllib.loads(file.read_text()).items()
+    }
+
+
+JARS = read_jars(Path(__file__).with_name("jars.toml"))
 
 
 def connectors_for(tables: Iterable[Table], external_writes: bool, *places: Path | str) -> set[str]:
@@ -56,17 +62,20 @@ def connectors_for(tables: Iterable[Table], external_writes: bool, *places: Path
     return names | ({"s3"} if any(map(is_on_s3, opened)) else set())
 
 
-def jar_paths(java: str, connectors: Iterable[str] = ()) -> list[Path]:
-    jars = [jar for name in ("delta", *sorted(connectors)) for jar in JARS[name]]
+def jar_paths(connectors: Iterable[str] = ()) -> list[Path]:
+    return fetched([jar for name in ("delta", *sorted(connectors)) for jar in JARS[name]])
+
+
+def fetched(jars: Sequence[Jar]) -> list[Path]:
     folder = Path(os.environ.get("SDP_JARS_DIR") or user_cache_path("sdp-dagster") / "jars").absolute()
     if _missing(jars, folder):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / ".lock"):
-                if missing := _missing(jars, folder):
-                    _fetch(java, missing, folder)
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise _not_fetched(_missing(jars, folder), folder, str(error)) from error
+                for jar in _missing(jars, folder):
+                    _download(jar, folder)
+        except (OSError, HTTPException, ValueError) as error:
+            raise _not_fetched(_missing(jars, folder), folder, str(getattr(error, "reason", error))) from None
     return [folder / jar.file_name for jar in jars]
 
 
@@ -74,42 +83,24 @@ def _missing(jars: Sequence[Jar], folder: Path) -> list[Jar]:
     return [jar for jar in jars if not (folder / jar.file_name).is_file()]
 
 
-def _fetch(java: str, jars: list[Jar], folder: Path) -> None:
-    mirror = os.environ.get("SDP_MAVEN_MIRROR")
-    root = f"root={quoteattr(mirror)}" if mirror else ""
-    dependencies = "".join(
-        f'<dependency org="{j.group}" name="{j.artifact}" rev="{j.version}" transitive="false"/>' for j in jars
-    )
-    ivy = next((Path(pyspark.__file__).parent / "jars").glob("ivy-*.jar"))
-    with tempfile.TemporaryDirectory(prefix="sdp-jars-") as scratch:
-        work = Path(scratch)
-        (work / "settings.xml").write_text(
-            '<ivysettings><settings defaultResolver="central"/><resolvers>'
-            f'<ibiblio name="central" m2compatible="true" usepoms="false" {root}/>'
-            "</resolvers></ivysettings>"
-        )
-        (work / "ivy.xml").write_text(
-            '<ivy-module version="2.0"><info organisation="sdp" module="jars"/>'
-            f"<dependencies>{dependencies}</dependencies></ivy-module>"
-        )
-        arguments = ["-settings", "settings.xml", "-ivy", "ivy.xml", "-cache", "cache", "-warn"]
-        done = subprocess.run(
-            [java, "-jar", str(ivy), *arguments, "-retrieve", "[artifact]-[revision].[ext]"],
-            cwd=work,
-            capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
-        )
-        if done.returncode:
-            # Ivy's own output can repeat a mirror's password, so it is not passed on.
-            where = "The mirror in SDP_MAVEN_MIRROR" if mirror else "Maven Central"
-            raise _not_fetched(jars, folder, f"{where} could not be reached or does not have them")
-        for jar in jars:
-            with (work / jar.file_name).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != jar.sha256:
-                    raise _not_fetched(jars, folder, f"{jar.file_name} came with a wrong checksum")
-            partial = folder / f".{jar.file_name}.part"
-            shutil.move(work / jar.file_name, partial)
-            partial.replace(folder / jar.file_name)
+def _download(jar: Jar, folder: Path) -> None:
+    """Python does this, because a fetched Java does not trust the machine's own certificates."""
+    mirror = urlsplit(os.environ.get("SDP_MAVEN_MIRROR") or _MAVEN_CENTRAL)
+    login, _, host = mirror.netloc.rpartition("@")
+    path = "/".join([mirror.path.rstrip("/"), *jar.group.split("."), jar.artifact, jar.version, jar.file_name])
+    request = Request(mirror._replace(netloc=host, path=path).geturl())
+    if login:
+        request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}")
+    partial = folder / f".{jar.file_name}.part"
+    with (
+        urlopen(request, timeout=_TIMEOUT_SECONDS, context=ssl.create_default_context()) as answer,
+        partial.open("w+b") as file,
+    ):
+        shutil.copyfileobj(answer, file)
+        file.seek(0)
+        if hashlib.file_digest(file, "sha256").hexdigest() != jar.sha256:
+            raise ValueError(f"{jar.file_name} came with a wrong checksum")
+    partial.replace(folder / jar.file_name)
 
 
 def _not_fetched(jars: list[Jar], folder: Path, cause: str) -> EngineError:

@@ -63,7 +63,7 @@ def _start(settings: Mapping[str, str], log_file: Path, connectors: Collection[s
 
     check_master(settings.get("spark.master", ""))
     java = find_java()
-    config = spark_config(settings, jar_paths(java, connectors), log_file.parent, "s3" in connectors)
+    config = spark_config(settings, jar_paths(connectors), log_file.parent, "s3" in connectors)
     secret = {key for key, value in config.items() if REFERENCE.search(value) or written_credentials(key, value)}
     secret |= {key for key in config if key.endswith(".access.key")}
     hide(text for key in secret for text in written_credentials(key, config[key]))
