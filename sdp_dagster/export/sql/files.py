@@ -17,6 +17,7 @@ from sdp_dagster.project.settings.pipelines import ANSI, TIMEZONE
 from sdp_runtime.lakeflow.dataset import Dataset
 from sdp_runtime.spec import Table
 from sdp_runtime.spec.formats import format_of
+from sdp_runtime.spec.formats.base import SourceFormat
 from sdp_runtime.spec.formats.files import widens_types
 from sdp_runtime.spec.secrets import credentials_in, without_url_credentials
 
@@ -98,7 +99,7 @@ def _obstacles(table: Table, known: Known) -> Iterator[str]:
     for flow in table.flows:
         if hook := flow.source.reader or flow.transform:
             yield f"it needs the Python hook {hook}"
-        if (kind := format_of(flow.source)).connector and not kind.sql_function:
+        if (kind := format_of(flow.source)).connector and kind.sql_function == SourceFormat.sql_function:
             yield f"SQL has no function that reads {kind.name}"
         if flow.query and twins(table, flow, known) and MORE in lineage.query_answer(flow, known).columns:
             yield "its `*` has the audit columns of both sides of a join, among columns that only a run can tell"

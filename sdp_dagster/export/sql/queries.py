@@ -114,7 +114,7 @@ class Queries:
                 return Select(text.listed(f"STREAM {name} WITH ", options))
             return Select(f"STREAM({name})" if streams else name)
         kind = format_of(source)
-        function = ("STREAM " if streams else "") + (kind.sql_function or "read_files").upper()
+        function = ("STREAM " if streams else "") + kind.sql_function.upper()
         if source.schema:
             source = replace(source, schema=replace(source.schema, ddl=source.schema.ddl.replace(",\n", ", ")))
         if kind.connector:

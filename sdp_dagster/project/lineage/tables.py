@@ -34,7 +34,7 @@ def shown_query(flow: Flow) -> str:
     def name(_: int, whole: Source | None) -> str:
         source = whole or flow.source
         kind = format_of(source)
-        read = source.table or f"{kind.sql_function or 'read_files'}({literal(kind.subject(source))})"
+        read = source.table or f"{kind.sql_function}({literal(kind.subject(source))})"
         return read if whole else f"STREAM {read}"
 
     return flow.query.text(name) if flow.query else ""

@@ -27,8 +27,8 @@ class SourceFormat:
     delivery: ClassVar[str | None] = None
     # The name under which Spark reads it, if a Spark connector does all the work.
     connector: ClassVar[str | None] = None
-    # The function that stands for its connector in Lakeflow SQL, and that function's names for lower-case options.
-    sql_function: ClassVar[str | None] = None
+    # The function that reads it in Lakeflow SQL, and that function's own names for options, by their lower-case name.
+    sql_function: ClassVar[str] = "read_files"
     sql_names: ClassVar[Mapping[str, str]] = {}
 
     def subject(self, endpoint: Endpoint) -> str:
