@@ -67,6 +67,8 @@ class TableResult:
     provisional: bool = False
     # A failed sink fails the run, but not its table or that table's dependants.
     sinks: tuple["TableResult", ...] = ()
+    # Those of the notes that are warnings about its files.
+    warnings: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
-from sdp_dagster.assets.checks import check_spec
+from sdp_dagster.assets.checks import check_spec, files_check_name, files_check_spec
 from sdp_dagster.assets.dataflowspec import dataflowspec_assets
 from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.loaded import LoadedProject
@@ -32,6 +32,7 @@ class RunSettings(dg.ConfigurableResource[Any]):
     """Settings for all tables of this run."""
 
     full_refresh: bool = Field(default=False, description="Empty the selected tables and read their sources again.")
+    strict: bool = Field(default=False, description="Fail a table, before it writes, on a warning about its files.")
 
 
 # One object, because Dagster merges two projects' definitions only if their resources are the same.
@@ -99,16 +100,20 @@ def group_assets(loaded: LoadedProject, observer: Progress) -> list[dg.AssetsDef
     """One step for each group, with all its tables and checks."""
     graph = loaded.graph
 
+    def check_specs(table: Table) -> list[dg.AssetCheckSpec]:
+        key, files = graph.keys[table.name], files_check_name(loaded.registry, table)
+        return [*(check_spec(key, rule) for rule in table.checks), *([files_check_spec(key, files)] if files else [])]
+
     def define(pipeline: Pipeline) -> dg.AssetsDefinition:
         @dg.multi_asset(
             name=loaded.prefix + step_name(pipeline.group),
             specs=[graph.specs[table.name] for table in pipeline.tables],
-            check_specs=[check_spec(graph.keys[t.name], rule) for t in pipeline.tables for rule in t.checks],
+            check_specs=[spec for table in pipeline.tables for spec in check_specs(table)],
             can_subset=True,
             pool=loaded.pool,
         )
         def refresh(context: dg.AssetExecutionContext, sdp: RunSettings) -> Iterator[Any]:
-            yield from GroupStep(context, loaded, observer).run(pipeline, sdp.full_refresh)
+            yield from GroupStep(context, loaded, observer, sdp.strict).run(pipeline, sdp.full_refresh)
 
         return refresh
 

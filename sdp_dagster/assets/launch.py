@@ -29,7 +29,8 @@ class SelectionError(Exception):
 class Launch(Progress):
     """Runs the selected tables of a project, and collects a result for each."""
 
-    def __init__(self, registry: Registry, select: str | None, layer: str | None) -> None:
+    def __init__(self, registry: Registry, select: str | None, layer: str | None, strict: bool = False) -> None:
+        self._strict = strict
         self._registry = registry
         self._graph = AssetGraph(registry, SdpTranslator(), "")
         self._loaded = LoadedProject(registry, self._graph)
@@ -65,7 +66,7 @@ class Launch(Progress):
     def dry_run(self, full_refresh: bool, observer: Progress) -> tuple[bool, list[TableResult]]:
         """Like `run`, but writes no row. It starts no Dagster run, since there is nothing to record."""
         self._observer = observer
-        backend = self._loaded.backend()
+        backend = self._loaded.backend(self._strict)
         try:
             if full_refresh:
                 check_full_refresh(self._registry, self._graph, backend, self.names)
@@ -84,7 +85,7 @@ class Launch(Progress):
             run = dg.materialize(
                 self._assets,
                 selection=[self._graph.keys[name] for name in self.names],
-                resources={"sdp": RunSettings(full_refresh=full_refresh)},
+                resources={"sdp": RunSettings(full_refresh=full_refresh, strict=self._strict)},
                 run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
                 instance=instance,
                 raise_on_error=False,
@@ -98,7 +99,11 @@ class Launch(Progress):
             if step in errors and (table.group not in reached or errors[step] == _INTERRUPTED):
                 self.finished(TableResult(name, "failed", error=errors[step]))
             else:
-                self.finished(TableResult(name, "skipped", error=_NOT_REACHED))
+                parents = (self._results.get(parent) for parent in self._registry.tables[table.owner].upstream)
+                causes = ", ".join(parent.name for parent in parents if parent and not parent.ok)
+                self.finished(
+                    TableResult(name, "skipped", error=f"{causes} did not finish." if causes else _NOT_REACHED)
+                )
         results = [self._results[name] for name in self.names]
         return run.success and all(result.ok for result in results), results
 

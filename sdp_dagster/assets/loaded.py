@@ -22,8 +22,8 @@ class LoadedProject:
     prefix: str = ""
     databricks: "DatabricksClientResource | None" = None
 
-    def backend(self) -> Backend:
-        return backend_for(self.registry, self.databricks)
+    def backend(self, strict: bool = False) -> Backend:
+        return backend_for(self.registry, self.databricks, strict)
 
     @property
     def pool(self) -> str | None:

@@ -1,6 +1,6 @@
 """What a group's step does: ask the backend, and turn its results into Dagster events."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -8,40 +8,46 @@ from typing import Any
 import dagster as dg
 
 from sdp_dagster.assets import records
-from sdp_dagster.assets.checks import check_outcome
+from sdp_dagster.assets.checks import check_outcome, files_check_name, files_outcome
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.run_tags import check_request
+from sdp_dagster.assets.stranded import Stranded
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_dagster.result import RuleCount, TableResult
-from sdp_runtime.spec import Pipeline, Table
+from sdp_runtime.spec import Pipeline, Table, code_version
 
-Event = dg.MaterializeResult[Any] | dg.AssetCheckResult | dg.AssetMaterialization | dg.AssetObservation
+Event = (
+    dg.MaterializeResult[Any]
+    | dg.AssetCheckResult
+    | dg.AssetCheckEvaluation
+    | dg.AssetMaterialization
+    | dg.AssetObservation
+)
 
 
 class GroupStep(Progress):
     """Runs the selected tables of one group, and reports them to Dagster and to `observer`."""
 
-    def __init__(self, context: dg.AssetExecutionContext, loaded: LoadedProject, observer: Progress) -> None:
+    def __init__(
+        self, context: dg.AssetExecutionContext, loaded: LoadedProject, observer: Progress, strict: bool
+    ) -> None:
         self._context = context
         self._registry = loaded.registry
         self._graph = graph = loaded.graph
-        self._backend = loaded.backend()
+        self._backend = loaded.backend(strict)
         self._observer = observer
         self._records = records.Records(context.instance)
         self._reported: dict[str, TableResult] = {}
         self._failures: dict[tuple[str, str | None], str] = {}
         self._selected = {graph.names[key] for key in context.selected_asset_keys}
         self._checks = set(context.selected_asset_check_keys)
-        # A re-execution keeps its parent's selection, and runs only some of the steps.
-        layer, steps = context.job_def.asset_layer, context.run.step_keys_to_execute
-        in_run = (
-            key
-            for key in layer.selected_asset_keys
-            if not steps or str(layer.get_op_output_handle(key).node_handle) in steps
-        )
-        self._in_run = {graph.names[key] for key in in_run if key in graph.names}
+        self._stranded = Stranded(context)
+        self._in_run = {graph.names[key] for key in self._stranded.steps if key in graph.names}
+        # The tables of other groups that it runs.
+        self._taken_over: set[str] = set()
 
     def started(self, name: str) -> None:
         self._observer.started(name)
@@ -77,13 +83,29 @@ class GroupStep(Progress):
             self._backend.request_full_refresh(self._in_run, self._context.run.run_id)
         self._log_diagnostics()
         if self._selected:
-            with closing(self._backend.run(pipeline, self._selected, self)) as results:
-                for result in results:
-                    yield from self._report(self._registry.tables[result.name], result)
-        for table in pipeline.tables:
+            yield from self._run(pipeline, self._selected)
+        for table in (table for table in pipeline.tables if table.name not in self._reported):
             if any(self._check_key(table, rule.check) in self._checks for rule in table.checks):
                 known = [*self._remembered(table, has_run=False).items(), *self._backend.recorded_checks(table).items()]
                 yield from self._check_results(table, dict(sorted(known, key=lambda pair: pair[1].counted_at)))
+            yield from self._files_check(table, ())
+        while names := self._stranded_tables():
+            self._taken_over |= names
+            self.log(f"Also running {some(sorted(names))}, whose own step follows one that failed.")
+            for other in self._registry.pipelines:
+                if own := names.intersection(table.name for table in other.tables):
+                    yield from self._run(other, own)
+
+    def _run(self, pipeline: Pipeline, names: set[str]) -> Iterator[Event]:
+        with closing(self._backend.run(pipeline, names, self)) as results:
+            for result in results:
+                yield from self._report(self._registry.tables[result.name], result)
+
+    def _stranded_tables(self) -> set[str]:
+        keys, names = self._graph.keys, self._graph.names
+        built = {keys[name] for name, result in self._reported.items() if result.ok}
+        untried = {key for key, name in names.items() if name not in self._reported and name not in self._taken_over}
+        return {names[key] for key in self._stranded.take_over(built, bool(self._failures), untried)}
 
     def _report(self, table: Table, result: TableResult) -> Iterator[Event]:
         if result.status == "unchanged" and not result.provisional and len(result.checks) < len(table.checks):
@@ -107,6 +129,7 @@ class GroupStep(Progress):
             )
         if not result.provisional:
             yield from self._check_results(table, result.checks)
+            yield from self._files_check(table, result.warnings) if result.ok or result.warnings else ()
             yield from records.sink_events(self._graph, result)
         for sink in (sink for sink in result.sinks if sink.error and sink.error != result.error):
             self._failures[table.name, sink.name] = f"The sink {sink.name} of {table.name} failed: {sink.error}"
@@ -129,20 +152,38 @@ class GroupStep(Progress):
         metadata, version = records.metadata(table, result), self._records.data_version(key, result)
         if table.name in self._selected:
             yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=dg.DataVersion(version))
+        elif table.name in self._taken_over:
+            tags = {records.DATA_VERSION: version, "dagster/code_version": code_version(table)}
+            yield dg.AssetMaterialization(key, metadata=metadata, tags=tags)
         elif table.name not in self._in_run:
             yield dg.AssetMaterialization(key, metadata=metadata, tags={records.DATA_VERSION: version})
 
     def _check_results(self, table: Table, counts: Mapping[str, RuleCount]) -> Iterator[Event]:
         """Reports each selected check once. A check whose count is unknown gets no result."""
         for rule in table.checks:
-            key = self._check_key(table, rule.check)
-            if key in self._checks:
-                self._checks.remove(key)
+            if self._is_due(table, rule.check):
                 if rule.check in counts:
-                    outcome = check_outcome(self._registry, table, rule, counts[rule.check])
-                    yield dg.AssetCheckResult(asset_key=key.asset_key, **outcome)
+                    yield self._check_event(table, check_outcome(self._registry, table, rule, counts[rule.check]))
                 else:
                     self._context.log.info(f"{table.name}: no rows have been counted for {rule.check}.")
+
+    def _files_check(self, table: Table, warnings: Sequence[str]) -> Iterator[Event]:
+        """Without new warnings, those about the files that were last read stand."""
+        name = files_check_name(self._registry, table)
+        if name and self._is_due(table, name):
+            known = warnings or self._backend.file_warnings(table)
+            yield from [self._check_event(table, files_outcome(name, known))] if known is not None else ()
+
+    def _is_due(self, table: Table, check: str) -> bool:
+        key = self._check_key(table, check)
+        is_due = key in self._checks or table.name in self._taken_over
+        self._checks.discard(key)
+        return is_due
+
+    def _check_event(self, table: Table, outcome: dict[str, Any]) -> Event:
+        if table.name in self._taken_over:
+            return dg.AssetCheckEvaluation(self._graph.keys[table.name], **outcome)
+        return dg.AssetCheckResult(asset_key=self._graph.keys[table.name], **outcome)
 
     def _check_key(self, table: Table, name: str) -> dg.AssetCheckKey:
         return dg.AssetCheckKey(self._graph.keys[table.name], name)

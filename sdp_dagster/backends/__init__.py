@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource
 
 
-def backend_for(registry: Registry, databricks: "DatabricksClientResource | None" = None) -> Backend:
+def backend_for(
+    registry: Registry, databricks: "DatabricksClientResource | None" = None, strict: bool = False
+) -> Backend:
     # Only a run pays for importing PySpark or the Databricks SDK.
     if registry.project.backend == "databricks":
         from sdp_dagster.backends.databricks.backend import DatabricksBackend
@@ -18,7 +20,7 @@ def backend_for(registry: Registry, databricks: "DatabricksClientResource | None
         return DatabricksBackend(registry, databricks)
     from sdp_dagster.backends.spark.backend import SparkBackend
 
-    return SparkBackend(registry)
+    return SparkBackend(registry, strict)
 
 
 def applied_version(registry: Registry) -> ProjectVersion:

@@ -1,6 +1,6 @@
 """The interface of a backend."""
 
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from sdp_dagster.changes.plan import ProjectVersion
@@ -49,3 +49,6 @@ class Backend(Protocol):
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         """The last counts, without running anything."""
+
+    def file_warnings(self, table: Table) -> Sequence[str] | None:
+        """The warnings about the files that it last read. None if that is not known."""

@@ -11,6 +11,8 @@ from sdp_runtime.spec import Source
 from sdp_runtime.spec.formats.files import moment
 from sdp_runtime.spec.places import split_pattern
 
+NAME_FILTERS = ("pathGlobFilter", "fileNamePattern")
+
 
 @dataclass(frozen=True)
 class DataFile:
@@ -21,6 +23,10 @@ class DataFile:
     uri: str
     size: int
     modified_ms: int
+    # An object store's digest of the content.
+    etag: str = ""
+    # The device and inode of a local file, which all links to it share.
+    inode: tuple[int, int] | None = None
 
     @property
     def stamp(self) -> list[int]:
@@ -33,7 +39,7 @@ def chosen_files(source: Source, timezone: str, found: Iterable[DataFile]) -> li
     pattern = split_pattern(source.path.written, source.path.resolved)[1]
     # A pattern that matches a folder takes in all below it.
     in_path = re.compile(_glob(pattern) + "(/.*)?" if pattern else ".*", re.DOTALL)
-    name_filter = source.option("pathGlobFilter") or source.option("fileNamePattern") or "*"
+    name_filter = next(filter(None, map(source.option, NAME_FILTERS)), "*")
     in_name = re.compile(_glob(name_filter), re.DOTALL)
     after = _milliseconds(source.option("modifiedAfter"), ZoneInfo(timezone), float("-inf"))
     before = _milliseconds(source.option("modifiedBefore"), ZoneInfo(timezone), float("inf"))

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.cli import output
+from sdp_dagster.project.diagnostics import shown
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import NOT_VALIDATED, TableResult
 
@@ -43,7 +44,8 @@ class _Lines(Progress):
         if deleted := result.counts.get("rows_deleted"):
             line += f", {deleted} deleted"
         self._out.print(line + ("" if written is None else f", {output.counted(written, 'row')}"))
-        for note in result.notes:
+        # The summary ends with the warnings.
+        for note in (note for note in result.notes if note not in result.warnings):
             self._out.print(f"  note: {note}", style="yellow")
 
 
@@ -92,6 +94,22 @@ def print_summary(out: Console, registry: Registry, results: list[TableResult], 
     if failed := sum(sink.status == "failed" for result in results for sink in result.sinks):
         totals += f"; {output.counted(failed, 'sink')} failed"
     out.print(f"\nDry run, no row was written: {totals}" if dry_run else f"\n{totals}")
+    _print_warnings(out, registry, results)
+
+
+def _print_warnings(out: Console, registry: Registry, results: list[TableResult]) -> None:
+    lines = [(shown(d.at), d.message) for d in registry.diagnostics if d.severity == "warning"]
+    for result in results:
+        table = registry.tables[result.name]
+        counted = ((rule, count) for rule in table.checks if (count := result.checks.get(rule.check)))
+        verdicts = ((rule, count, registry.verdict(table, rule, count)) for rule, count in counted)
+        lines += [(table.name, f"{r.check}: {count}") for r, count, v in verdicts if not v.passed and not v.is_error]
+        # A strict run has them in its error.
+        lines += [(table.name, text) for text in result.warnings if text not in (result.error or "")]
+    if lines:
+        out.print(f"\n{output.counted(len(lines), 'warning')}:", style="yellow")
+    for place, text in lines:
+        out.print(Text.assemble("  ", (place, "yellow"), f": {text}"))
 
 
 def _dry_outcome(result: TableResult) -> str:

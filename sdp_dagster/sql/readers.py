@@ -80,7 +80,7 @@ def files(scope: Scope, arguments: Cursor) -> tuple[Source, list[str]]:
     hidden = []
     if data_format == "csv" and "header" not in written:
         given["header"] = Node(str(not ddl), at)
-    if data_format not in map(str.lower, FIXED_COLUMNS):
+    if data_format not in map(str.lower, FIXED_COLUMNS) and "singlevariantcolumn" not in written:
         # Where its defaults differ from Auto Loader's.
         given = given if ddl else {"cloudFiles.inferColumnTypes": Node("true", at)} | given
         if not any(key.endswith("rescueddatacolumn") for key in written):

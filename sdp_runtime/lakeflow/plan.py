@@ -6,7 +6,7 @@ from typing import Literal
 
 from sdp_runtime.lakeflow.dataset import Dataset, rule_name
 from sdp_runtime.spec import Cdc, Expectation, Flow, Source
-from sdp_runtime.spec.formats.files import FIXED_COLUMNS, WIDENING_PROPERTY, rescue_column
+from sdp_runtime.spec.formats.files import WIDENING_PROPERTY, fixed_columns, rescue_column
 
 # Of Auto Loader's own options, those that also mean something to a single read.
 _BATCH_OPTIONS = ("schemahints", "schemaevolutionmode", "infercolumntypes", "partitioncolumns", "usestrictglobber")
@@ -90,7 +90,7 @@ def read_files_options(source: Source, batch: bool) -> dict[str, str]:
             options[name] = value
     if source.data_format == "csv" and not source.option("header"):
         options["header"] = str(source.schema is None).lower()
-    if source.data_format in FIXED_COLUMNS:
+    if fixed_columns(source):
         return options
     if not source.schema and not source.option("cloudFiles.inferColumnTypes"):
         options["inferColumnTypes"] = "false"

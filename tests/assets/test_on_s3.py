@@ -46,7 +46,7 @@ def record_a_run(project):
         store = StateStore(stores.warehouse, table.name)
         state = TableState(outputs={table.name: OutputState(delta_id="id", applied=table)})
         for flow in (flow for flow in table.flows if flow.source.path):
-            files = {name: stamp for name, _, *stamp in stores.path(flow.source.path.resolved).walk()}
+            files = {name: stamp for name, _, *stamp, _ in stores.path(flow.source.path.resolved).walk()}
             FileLog(store.checkpoint(state, flow)[0]).commit(Batch(0, files))
         store.save(state)
 

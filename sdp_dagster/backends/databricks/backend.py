@@ -55,6 +55,9 @@ class DatabricksBackend:
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
         return None if flow.once and mark else new_files(self._workspace, table, flow, mark)
 
+    def file_warnings(self, table: Table) -> None:
+        """Auto Loader reports nothing of the kind."""
+
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         dataset = self._dataset(table)
         wanted = next(p for p in self._registry.lakeflow if p.group == table.group and p.layer in (None, table.layer))

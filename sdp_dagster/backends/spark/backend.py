@@ -1,7 +1,7 @@
 """Runs the engine in this process."""
 
 import tempfile
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -36,8 +36,9 @@ class SparkBackend:
 
     keeps_records = True
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, strict: bool = False) -> None:
         self._registry = registry
+        self._strict = strict
         self._project = registry.project
         self._tables = registry.tables
         self._connectors = connectors_for(self._tables.values(), self._project.external_writes, self._project.warehouse)
@@ -99,12 +100,22 @@ class SparkBackend:
     def _context(self, spark: Callable[[], SparkSession]) -> Context:
         guard = Guard(self._registry)
         return Context(
-            self._warehouse, self._tables, spark, self._stores.table_lock, guard, self._project.external_writes
+            self._warehouse,
+            self._tables,
+            spark,
+            self._stores.table_lock,
+            guard,
+            self._project.external_writes,
+            self._strict,
         )
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:
         self._warehouse.check_format()
         return recorded_checks(table, StateStore(self._warehouse, table.name).load())
+
+    def file_warnings(self, table: Table) -> Sequence[str] | None:
+        state = StateStore(self._warehouse, table.name).load()
+        return [*state.file_warnings, *state.unreported_warnings] if state else None
 
     def _spark(self, logs: Path | None = None) -> SparkSession:
         # An unreachable mirror should cost one wait, not one per table.

@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from sdp_dagster.backends.spark.cancellation import Cancellation
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.errors import EngineError
 from sdp_runtime.spec import Session, Table
 
 # The engine relies on these, so no setting overrides them.
@@ -20,6 +21,7 @@ _REQUIRED_CONF = {
     # Spark's default, INT96, overflows in other readers on dates such as 9999-12-31.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.legacy.javaCharsets": "true",
+    "spark.sql.parquet.reader.respectUnknownTypeAnnotation.enabled": "true",
     "spark.sql.variant.allowDuplicateKeys": "true",
     # A stream reads on past a widened column. The table that it feeds then widens or says why not.
     "spark.databricks.delta.typeWidening.enableStreamingSchemaTracking": "false",
@@ -48,6 +50,8 @@ class Context:
     # Takes a table's applied spec and its new one, and says why the table must not run.
     guard: Callable[[Table, Table], str | None]
     external_writes: bool = False
+    # Whether a warning about a file fails its table.
+    strict: bool = False
     cancellation: Cancellation = field(default_factory=Cancellation)
 
     def external_path(self, table: Table) -> str | None:
@@ -66,7 +70,22 @@ class TableReport:
 
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    # The notes which say that a file's rows may not be what its writer meant.
+    warnings: list[str] = field(default_factory=list)
+    strict: bool = False
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def warn(self, text: str) -> None:
+        self.note(text)
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def stop_if_strict(self) -> None:
+        if self.strict and self.warnings:
+            raise EngineError(
+                f"The run is strict, so nothing was written after these warnings: {' '.join(self.warnings)}",
+                "Correct the files or the flow, or run without `--strict`.",
+            )

@@ -42,11 +42,13 @@ class DryRun:
     def check(self, table: Table, resetting: bool) -> list[TableResult]:
         """Takes parents first. Returns the table's result, then its quarantine table's."""
         specs = [table, *([self._context.tables[table.quarantine]] if table.quarantine else [])]
-        causes, report = sorted(self._failed.intersection(table.upstream)), TableReport()
+        causes, report = sorted(self._failed.intersection(table.upstream)), TableReport(strict=self._context.strict)
         try:
             if not causes:
                 self._resolve(specs, resetting, report)
-                return [TableResult(spec.name, "unchanged", notes=tuple(report.notes)) for spec in specs]
+                report.stop_if_strict()
+                told = TableResult("", "unchanged", notes=tuple(report.notes), warnings=tuple(report.warnings))
+                return [replace(told, name=spec.name) for spec in specs]
             failure = TableResult("", "skipped", error=f"{', '.join(causes)} did not resolve.")
         except Exception as error:
             failure = TableResult("", "failed", error=scrubbed(describe(error), table))

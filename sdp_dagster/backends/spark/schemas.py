@@ -56,6 +56,11 @@ def fitted(schema: T.StructType, stored: T.StructType) -> T.StructType:
     return _struct_leaves(schema, stored, lambda own, wide: wide if widens(own, wide) else own)
 
 
+def retyped(schema: T.StructType, choose: Callable[[T.DataType], T.DataType]) -> T.StructType:
+    """The same fields, at any depth, each in the type that is chosen for it."""
+    return _struct_leaves(schema, schema, lambda own, _: choose(own))
+
+
 def _struct_leaves(schema: T.StructType, other: T.StructType, choose: _Choice) -> T.StructType:
     def chosen(field: T.StructField) -> T.StructField:
         twin = find(other, field.name)

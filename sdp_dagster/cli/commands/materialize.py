@@ -27,6 +27,7 @@ def materialize(
     changed: Annotated[bool, typer.Option("--changed", help="Only edited tables, and their dependants.")] = False,
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Empty the tables and read all again.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Resolve the tables and write no row.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail a table on a warning about its files.")] = False,
     junit: Annotated[Path | None, typer.Option(help="Write a JUnit report there.", metavar="FILE")] = None,
     as_json: Json = False,
 ) -> int:
@@ -37,7 +38,9 @@ def materialize(
     registry, errors = read_project(path, overrides), output.console(stderr=True)
     output.print_diagnostics(errors, registry.diagnostics)
     success, results = (
-        _run(registry, select, layer, changed, full_refresh, dry_run, as_json) if registry.valid else (False, [])
+        _run(registry, select, layer, changed, full_refresh, dry_run, strict, as_json)
+        if registry.valid
+        else (False, [])
     )
     try:
         if junit:
@@ -59,6 +62,7 @@ def _run(
     changed: bool,
     full_refresh: bool,
     dry_run: bool,
+    strict: bool,
     as_json: bool,
 ) -> tuple[bool, list[TableResult]]:
     # Dagster is slow to import, and an invalid project should be reported at once.
@@ -66,8 +70,10 @@ def _run(
     from sdp_dagster.cli.progress import print_summary, progress
 
     out = output.console(stderr=as_json)
+    if strict and registry.lakeflow:
+        out.print("--strict has no effect here: Auto Loader reads the files, and reports no warnings about them.")
     try:
-        launch = Launch(registry, select, layer)
+        launch = Launch(registry, select, layer, strict)
     except SelectionError as error:
         raise typer.BadParameter(str(error), param_hint="--layer" if select is None else "--select") from None
     try:
@@ -116,4 +122,5 @@ def _as_json(registry: "Registry", result: TableResult) -> dict[str, object]:
             for s in result.sinks
         ],
         "notes": result.notes,
+        "warnings": result.warnings,
     }

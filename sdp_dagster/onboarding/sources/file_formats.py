@@ -1,8 +1,10 @@
-"""Checks a source's schema against the file formats whose columns are fixed: text and binary files."""
+"""Checks a source's schema against fixed columns: those of text and binary files, and `singleVariantColumn`."""
+
+from dataclasses import replace
 
 from sdp_dagster.project.reading.block import Block
 from sdp_runtime.spec import Source
-from sdp_runtime.spec.formats.files import FIXED_COLUMNS, fixed_columns, partition_columns
+from sdp_runtime.spec.formats.files import fixed_columns, partition_columns
 
 
 def check_schema(source: Source, details: Block) -> None:
@@ -18,7 +20,9 @@ def check_schema(source: Source, details: Block) -> None:
     # Without the name `value`, nothing tells the line's column from a partition folder's.
     ambiguous = source.data_format == "text" and "value" not in given and len(others) > 1
     if wrong or (source.schema and (ambiguous or not fixed.keys() & given.keys())):
-        columns = ", ".join(f"{name} {kind.upper()}" for name, kind in FIXED_COLUMNS[source.data_format or ""].items())
+        columns = ", ".join(
+            f"{name} {kind.upper()}" for name, kind in fixed_columns(replace(source, schema=None)).items()
+        )
         details.error(
             "conflicting-settings",
             "source_schema_path",

@@ -59,6 +59,7 @@ _ANY_TEXT = [
     "timestampFormat",
     "timestampNTZFormat",
     "enableDateTimeParsingFallback",
+    "singleVariantColumn",
 ]
 BY_FORMAT = {
     "json": [

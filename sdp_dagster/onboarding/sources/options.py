@@ -93,9 +93,14 @@ def file_options(block: Block | None) -> dict[str, str]:
         message = 'XML files need the reader option "rowTag".'
         block.error("missing-field", "rowTag", message, "Set it to the name of the element that is one row.")
     key = written.get("cloudfiles.schemaevolutionmode", "")
-    if data_format in FIXED_FORMATS and options.get(key, "none") != "none":
-        message = f"Text and binary files have fixed columns, so the mode {options[key]} does not apply."
+    is_variant = written.get("singlevariantcolumn") in options
+    if (data_format in FIXED_FORMATS or is_variant) and options.get(key, "none") != "none":
+        what = "`singleVariantColumn` gives" if is_variant else "Text and binary files have"
+        message = f"{what} fixed columns, so the mode {options[key]} does not apply."
         block.error("conflicting-settings", key, message, "Remove the option.")
+    for key in (key for key in options if is_variant and key.lower().endswith("rescueddatacolumn")):
+        message = "`singleVariantColumn` keeps each record whole, so nothing is rescued."
+        block.warning("no-effect", key, message, "Remove the option.")
     return options
 
 

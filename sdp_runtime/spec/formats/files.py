@@ -39,11 +39,18 @@ def fixed_columns(source: Source) -> dict[str, str]:
         keys = {key.lower() for key in partition_columns(source) or ()}
         names = [field.name for field in source.schema.fields if field.name.lower() not in keys]
         return {next((name for name in names if name.lower() == "value"), names[0] if names else "value"): "string"}
+    if name := variant_column(source):
+        return {name: "variant"}
     return FIXED_COLUMNS.get(source.data_format or "", {})
 
 
+def variant_column(source: Source) -> str | None:
+    """The one column that holds each record whole, if the source asks for that."""
+    return source.option("singleVariantColumn")
+
+
 def evolution_mode(source: Source) -> str:
-    default = "none" if source.schema or source.data_format in FIXED_COLUMNS else "addNewColumns"
+    default = "none" if source.schema or fixed_columns(source) else "addNewColumns"
     return source.option("cloudFiles.schemaEvolutionMode") or default
 
 
@@ -63,7 +70,7 @@ def widens_types(table: Table, tables: Mapping[str, Table]) -> bool:
 
 
 def rescue_column(source: Source) -> str | None:
-    if source.data_format in FIXED_COLUMNS:
+    if fixed_columns(source):
         return None
     named = source.option("cloudFiles.rescuedDataColumn") or source.option("rescuedDataColumn")
     implied = source.schema is None or evolution_mode(source) == "rescue"

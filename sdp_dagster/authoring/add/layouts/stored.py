@@ -19,7 +19,7 @@ from sdp_dagster.backends.spark.session.sizing import QUICK_START
 from sdp_dagster.backends.spark.session.start import spark_session
 from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
 from sdp_dagster.backends.spark.sources.files.formats.typed import AvroFormat, OrcFormat, ParquetFormat
-from sdp_dagster.backends.spark.sources.files.formats.xml import XmlFormat
+from sdp_dagster.backends.spark.sources.files.formats.xml.format import XmlFormat
 from sdp_dagster.errors import EngineError
 from sdp_runtime.spec import Session, Source
 from sdp_runtime.spec.quoting import identifier

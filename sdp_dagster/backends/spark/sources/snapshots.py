@@ -175,7 +175,8 @@ class FileSnapshots(SnapshotReader):
         self, spark: SparkSession, position: SnapshotCheckpoint
     ) -> Iterator[tuple[DataFrame, SnapshotVersion, str]]:
         if changed := [n for n, s in self._found.items() if position.read.get(n, self._stamp(s)) != self._stamp(s)]:
-            self._report.note(f"Snapshots that changed after they were applied are not read again: {some(changed)}.")
+            self._report.warn(f"Snapshots that changed after they were applied are not read again: {some(changed)}.")
+            self._report.stop_if_strict()
         for snapshot in [snapshot for name, snapshot in self._found.items() if name not in position.read]:
             self._check(snapshot, position)
             paths, options = [self._uris[name] for name in snapshot.files], {**READ_OPTIONS, "__globPaths__": "false"}

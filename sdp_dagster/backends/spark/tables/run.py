@@ -25,6 +25,7 @@ from sdp_dagster.result import RuleCount, Status, TableFacts, TableResult
 from sdp_runtime.spec import Flow, Sink, Table, spec_hash
 from sdp_runtime.spec.hashing import digest
 
+_MOST_WARNINGS = 50
 _CDC_NOTES = {
     "null_keys": "Change rows with a NULL key, which matches other NULL keys",
     "null_sequences": "Change rows with a NULL sequence, which sorts first",
@@ -67,7 +68,7 @@ class TableRun:
         self._specs = [table, *([context.tables[table.quarantine]] if table.quarantine else [])]
         self._store = StateStore(context.warehouse, table.name)
         self._state = TableState()
-        self._report = TableReport()
+        self._report = TableReport(strict=context.strict)
         self._sinks = [sink for sink in table.sinks if is_allowed(context, sink)]
         self._sent: dict[str, TableResult] = {}
 
@@ -160,6 +161,7 @@ class TableRun:
                 beside.submit(outputs[0].delta(spark).load_state)
             handled, begun = reader.drain(spark, checkpoint, writer), checkpoint.state.batches
         # A killed run may have written all of a `once` flow.
+        self._report.stop_if_strict()
         if handled or (flow.once and begun and writer.has_written(spark, checkpoint.txn(begun - 1))):
             checkpoint.state.done = flow.once
             self._save()
@@ -194,6 +196,9 @@ class TableRun:
     def _before_write(self, txn: Txn, counts: dict[str, RuleCount]) -> None:
         # The last moment before a batch writes.
         self._context.cancellation.check()
+        if new := [text for text in self._report.warnings if text not in self._state.unreported_warnings]:
+            self._state.unreported_warnings += new
+            self._save()
         batch = f"{txn.app_id}/{txn.version}"
         if self._table.is_view:
             # Its counts are those of all its rows, also when it has none.
@@ -218,7 +223,12 @@ class TableRun:
             # No row has come yet, so none has failed.
             state.counts = {rule_key(rule): RuleCount(0, 0, now()) for rule in self._table.checks}
         state.counts |= _summed(state.unreported)
-        state.unreported, state.violation = {}, {}
+        for text in state.unreported_warnings:
+            self._report.warn(text)
+        # A run that reads nothing must not turn a warning green.
+        if self._report.warnings or self._report.counts["rows_read"] or self._report.counts["files_read"]:
+            state.file_warnings = self._report.warnings[:_MOST_WARNINGS]
+        state.unreported, state.violation, state.unreported_warnings = {}, {}, []
         for flow in self._table.flows:
             if flow.once and self._has_run(flow):
                 surveys.pop(flow_key(flow), None)
@@ -260,7 +270,8 @@ class TableRun:
         counts = dict.fromkeys(("rows_read", "rows_written", "rows_dropped", "rows_quarantined"), 0)
         counts |= {name: count for name, count in self._report.counts.items() if name != QUARANTINE_FILTERED}
         sinks = tuple(self._sink_result(sink, error is None) for sink in spec.sinks)
-        return TableResult(spec.name, status, counts, checks, facts, error, tuple(self._report.notes), sinks=sinks)
+        notes, warnings = tuple(self._report.notes), tuple(self._report.warnings)
+        return TableResult(spec.name, status, counts, checks, facts, error, notes, sinks=sinks, warnings=warnings)
 
     def _sink_result(self, sink: Sink, table_is_ok: bool) -> TableResult:
         if sink not in self._sinks:

@@ -51,7 +51,8 @@ class SnapshotApplier:
         stored = target.read()
         names = narrowed(stored.columns, (), (START, END) if cdc.scd_type == 2 else ())
         if missing := narrowed(names, (), rows.columns):
-            self._report.note(f"A snapshot lacks {some(missing)}, so the current rows have NULL there.")
+            self._report.warn(f"A snapshot lacks {some(missing)}, so the current rows have NULL there.")
+            self._report.stop_if_strict()
         filled = rows.withColumns({name: F.lit(None).cast(stored.schema[name].dataType) for name in missing})
         current = stored.where(F.col(END).isNull()) if cdc.scd_type == 2 else stored
         old, new = (

@@ -67,6 +67,9 @@ class TableState:
     unreported: dict[str, dict[str, RuleCount]] = field(default_factory=dict)
     # The counts of a batch that a fail rule stopped, until a run gets past it.
     violation: dict[str, RuleCount] = field(default_factory=dict)
+    # The warnings about the files that were last read, and those of a run that has not ended.
+    file_warnings: list[str] = field(default_factory=list)
+    unreported_warnings: list[str] = field(default_factory=list)
     # By table name, or `cdc` for the log: how many files it had when its small ones were last joined.
     settled_files: dict[str, int] = field(default_factory=dict)
     # All that the last complete run saw. While it holds, there is nothing to do.

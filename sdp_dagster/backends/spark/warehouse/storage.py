@@ -76,20 +76,20 @@ class ObjectPath:
             elif item.key.endswith("/"):
                 yield from child.glob(rest)
 
-    def walk(self) -> Iterator[tuple[str, str, int, int]]:
-        """Each file's relative name, URI, size and modification time. The path itself may be the file."""
+    def walk(self) -> Iterator[tuple[str, str, int, int, str]]:
+        """Each file's relative name, URI, size, modification time and ETag. The path itself may be the file."""
         below = list(self.bucket.listing(self.prefix, recursive=True))
         files = {item.key: item for item in below if not item.key.endswith("/")}
-        for key, size, at in files.values():
+        for key, size, at, etag in files.values():
             if size and "//" in f"/{key}" and (other := as_spark_reads(key)) in files:
                 raise EngineError(
                     f"Spark would read {self.anchor}/{other} twice, and never {self.anchor}/{key}.",
                     "Rename the latter, without a doubled slash.",
                 )
-            yield key.removeprefix(self.prefix), f"{self.anchor}/{key}", size, at
+            yield key.removeprefix(self.prefix), f"{self.anchor}/{key}", size, at, etag
         own = None if below else next(self.bucket.listing(self.key, recursive=False), None)
         if own and own.key == self.key:
-            yield self.name, str(self), own.size, own.modified_ms
+            yield self.name, str(self), own.size, own.modified_ms, own.etag
 
     def read_bytes(self) -> bytes:
         if (content := self.bucket.get(self.key)) is None:

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyspark.sql import types as T
 
-from sdp_dagster.backends.spark.sources.files.formats.clean_lines import plain_line
+from sdp_dagster.backends.spark.sources.files.formats.json.clean_lines import plain_line
 
 SCHEMA = T.StructType().add("id", T.LongType()).add("name", T.StringType()).add("in", T.StructType().add("a", "long"))
-PLAIN = re.compile(plain_line(SCHEMA).replace(r"\z", r"\Z"))
+PLAIN = re.compile(plain_line(SCHEMA, lambda _: None).replace(r"\z", r"\Z"))
 TEXTS = st.text('a",:{}\\ ', max_size=6)
 VALUES = st.none() | st.integers(-9, 9) | TEXTS | st.dictionaries(st.sampled_from("ab"), st.integers(0, 9))
 

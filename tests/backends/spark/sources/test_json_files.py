@@ -26,7 +26,7 @@ def test_inference_gives_strings_with_the_digits_as_written(lake):
 
     assert lake.types("b.t") == [(name, "string") for name in ("big", "id", "o", "price", "_rescued_data")]
     assert lake.rows("b.t", "id", "price", "big", "o", "_rescued_data") == [
-        ("1", "12.50", "12345678901234567.89", '{"x":1.10,"s":"a 2.50"}', None),
+        ("1", "12.50", "12345678901234567.89", '{"x": 1.10, "s": "a 2.50"}', None),
         ("2", "1.5e3", None, None, None),
         ("3", "0.10", None, None, None),
     ]
@@ -89,7 +89,7 @@ def test_whatever_does_not_fit_a_given_schema_is_rescued(lake):
 
 
 def test_a_malformed_line_is_counted_and_its_text_kept(lake):
-    bad = ['{"id": 2', "not json", '{"id": 3}{"id": 4}', "5", '{"id": "six"}']
+    bad = ['{"id": 2', "not json", '{"id": 3} and more', "5", '{"id": "six"}']
     modes = {"kept": {}, "dropped": {"mode": "dropmalformed"}, "strict": {"mode": "FAILFAST"}}
     for table, options in modes.items():
         lake.bronze(table, "id INT, _corrupt_record STRING", options=options)
@@ -102,7 +102,7 @@ def test_a_malformed_line_is_counted_and_its_text_kept(lake):
     assert results["b.dropped"].counts["rows_malformed"] == 5
     assert "Malformed records: 5, first in day 1.json" in notes(results["b.dropped"])
     assert "fields that the schema lacks: 1 (such as x)" in notes(results["b.dropped"])
-    side_table = notes(results["b.dropped"]).split("Their text is in ")[1].split(".\n")[0]
+    side_table = notes(results["b.dropped"]).split("malformed records is in ")[1].removesuffix(".")
     assert sorted(row.record for row in lake.spark.sql(f"SELECT record FROM {side_table}").collect()) == sorted(bad)
     assert "FAILFAST, and day 1.json has a malformed record" in results["b.strict"].error
     assert not lake.path("b.strict").exists()
@@ -129,23 +129,6 @@ def test_files_give_the_same_rows_however_they_were_saved(lake):
     assert lake.rows("b.t") == [(1, "Zoë", None)] * 5 + [(2, "李", None)] * 5
     assert lake.rows("b.pretty") == [(1, "Zoë"), (2, None), (3, "李")]
     assert [result.notes for result in results.values()] == [(), ()]
-
-
-def test_a_file_that_would_be_misread_stops_its_table_with_the_fix(lake):
-    cases = {
-        "pretty": ({}, '[\n {"id": 1}\n]', "multiLine: true"),
-        "lines": ({"multiLine": "true"}, '{"id": 1}\n{"id": 2}\n', "Remove the option `multiLine`"),
-        "latin": ({}, '{"name": "Zoë"}'.encode("latin-1"), "`encoding`"),
-    }
-    for table, (options, content, _) in cases.items():
-        lake.bronze(table, options=options)
-        lake.land(table, content, "bad.json")
-
-    results = lake.attempt()
-
-    for table, (_, _, fix) in cases.items():
-        assert fix in results[f"b.{table}"].error
-        assert "bad.json" in results[f"b.{table}"].error
 
 
 def test_evolution_modes_that_keep_the_schema(lake):

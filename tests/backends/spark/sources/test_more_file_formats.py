@@ -96,7 +96,7 @@ def test_xml_is_text_unless_told_otherwise_and_nothing_is_lost(lake):
         ("4", None, None, None, "2", "broken.xml", None),
     ]
     assert result.counts["rows_malformed"] == 1
-    assert "the records after it are not read" in notes(result)
+    assert "after which their XML file is not read" in notes(result)
     assert "none.xml has no element <r>" in notes(result)
 
 

@@ -6,16 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sdp_dagster.authoring.add.layouts.column_types import ColumnValues
-from sdp_dagster.authoring.add.layouts.csv.syntax import Syntax, excel_separator
 from sdp_dagster.authoring.add.layouts.samples import Head, Unusable
+from sdp_dagster.backends.csv_layout.syntax import Syntax, excel_separator
 
 _PERIOD = re.compile(r"(19|20)[0-9]{2}(-[0-9]{2}-[0-9]{2})?")
+_ENOUGH = 1 << 16
 Rows = Sequence[list[str]]
 
 
 @dataclass(frozen=True)
 class Start:
-    """Where a CSV file's records start: the rows to skip, and whether a header follows them."""
+    """Where a CSV file's records start: the lines to skip, and whether a header follows them."""
 
     skip: int
     header: bool
@@ -26,14 +27,15 @@ class Start:
 
 
 def start_of(head: Head, syntax: Syntax, given: Mapping[str, str]) -> Start:
-    named = int(bool(excel_separator(head)))
-    titles = 0 if "skiprows" in given else _titles(syntax.first_rows(head, named))
-    skip = int(given.get("skiprows", named + titles))
-    rows = syntax.first_rows(head, skip)
+    named = int(bool(excel_separator(head.text)))
+    numbered = syntax.first_rows(head.text[:_ENOUGH], int(given.get("skiprows", named)))
+    titles = 0 if "skiprows" in given else _titles(list(numbered.values()))
+    lines, rows = list(numbered)[titles:], list(numbered.values())[titles:]
+    skip = lines[0] if titles else int(given.get("skiprows", named))
     header, is_sure = (given["header"].lower() == "true", True) if "header" in given else _has_header(rows)
     # With no title, such a file has one column, whose values hold the separator.
     if titles and not (named or {"sep", "delimiter"} & given.keys() or _has_header(rows) == (True, True)):
-        top = shown(syntax.first_rows(head)[0], syntax)
+        top = syntax.shown(next(syntax.rows(head.text)))
         raise Unusable(
             f"{head.name} starts with {top}, which may be a title or the name of its "
             f"only column. Pass --option skipRows={skip} for a title, or for one column "
@@ -43,15 +45,10 @@ def start_of(head: Head, syntax: Syntax, given: Mapping[str, str]) -> Start:
     padded = _sparse(rows) if rows and not (len(rows[0]) == 2 and rows[0][1]) else 0
     if header and padded and "skiprows" not in given:
         raise Unusable(
-            f"{head.name} has {shown(rows[0], syntax)} at its top, which may be a title or a record. "
-            f"Pass --option skipRows={skip + padded} for a title, or --option header=false for a record."
+            f"{head.name} has {syntax.shown(rows[0])} at its top, which may be a title or a record. "
+            f"Pass --option skipRows={lines[padded]} for a title, or --option header=false for a record."
         )
     return Start(skip, header, is_sure, tuple(rows[0]) if rows else ())
-
-
-def shown(row: Sequence[str], syntax: Syntax) -> str:
-    text = syntax.sep.join(row)
-    return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
 def _sparse(rows: Rows) -> int:

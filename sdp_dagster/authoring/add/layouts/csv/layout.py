@@ -2,16 +2,15 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
 from sdp_dagster.authoring.add.layouts.column_types import ColumnValues
-from sdp_dagster.authoring.add.layouts.csv.header import Start, shown, start_of
-from sdp_dagster.authoring.add.layouts.csv.syntax import Syntax, refuse_stray_quote, syntax_of, with_escape
+from sdp_dagster.authoring.add.layouts.csv.header import Start, start_of
+from sdp_dagster.authoring.add.layouts.csv.quoting import refuse_stray_quote, syntax_of, with_escape
 from sdp_dagster.authoring.add.layouts.same_columns import compare_columns
 from sdp_dagster.authoring.add.layouts.samples import FileLayout, Head, Unusable, heads
+from sdp_dagster.backends.csv_layout.syntax import Syntax, column_names
 
 
 def csv_layout(files: Sequence[Path], given: Mapping[str, str]) -> FileLayout:
@@ -37,7 +36,7 @@ def csv_layout(files: Sequence[Path], given: Mapping[str, str]) -> FileLayout:
     except (csv.Error, ValueError) as error:
         raise Unusable(f"It does not parse as CSV ({error}). Check its quotes, and any --option.") from None
     if start.skip and "skiprows" not in given:
-        title = shown(syntax.first_rows(samples[0])[0], syntax)
+        title = syntax.shown(next(syntax.rows(samples[0].text)))
         layout.notes.append(f"{title} is taken for a title, and passed over (`skipRows: {start.skip}`).")
     layout.notes += _header_doubt(starts, syntax)
     return layout
@@ -54,7 +53,7 @@ def _require_one(option: str, values: Sequence[object], samples: Sequence[Head])
 def _header_doubt(starts: Sequence[Start], syntax: Syntax) -> list[str]:
     if any(start.is_sure for start in starts):
         return []
-    row = shown(starts[0].first, syntax)
+    row = syntax.shown(starts[0].first)
     if starts[0].header:
         return [f"The header is a guess: {row}. If that is a record, pass --option header=false."]
     return [
@@ -73,10 +72,10 @@ def _read_columns(
     columns: dict[str, ColumnValues] = {}
     spellings: dict[str, str] = {}
     for head in samples:
-        rows = list(islice(syntax.rows(head.text), start.skip, None))
+        rows = list(syntax.rows(head.text, start.skip))
         if not rows:
             continue
-        names = by_file[head.name] = _names(rows[0] if start.header else [""] * len(rows[0]))
+        names = by_file[head.name] = column_names(rows[0] if start.header else [""] * len(rows[0]))
         if spellings and not any(name.lower() in spellings for name in names):
             raise Unusable(
                 f"{head.name} shares no column with {samples[0].name}. Add each table with --source and "
@@ -107,10 +106,3 @@ def _read_columns(
         # Where commas are decimal marks, 1.234 is more than a thousand.
         in_doubt = syntax.sep == ";" and column.scales - {0} == {3}
         layout.types[name] = "STRING" if in_doubt else column.type
-
-
-def _names(header: Sequence[str]) -> list[str]:
-    """Blank and repeated names get their position, as in Spark."""
-    names = [name.strip() for name in header]
-    seen = Counter(name.lower() for name in names)
-    return [f"{name or '_c'}{i}" if not name or seen[name.lower()] > 1 else name for i, name in enumerate(names)]

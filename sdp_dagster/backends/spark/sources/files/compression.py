@@ -35,9 +35,9 @@ def is_compressed(file: DataFile) -> bool:
     return _codec(file) is not None
 
 
-def plain_head(hadoop: HadoopFiles, file: DataFile, verify: bool) -> bytes:
+def plain_head(hadoop: HadoopFiles, file: DataFile, verify: bool, size: int) -> bytes:
     """A text file's first bytes, decompressed. `verify` also decompresses the rest."""
-    head, codec = hadoop.head(file.uri), _codec(file)
+    head, codec = hadoop.head(file.uri, size), _codec(file)
     _refuse_foreign(file, head)
     found = _kind(head, _CODECS)
     if found and found != codec:
@@ -53,7 +53,7 @@ def plain_head(hadoop: HadoopFiles, file: DataFile, verify: bool) -> bytes:
     try:
         if verify or codec in _IN_BLOCKS:
             hadoop.decompress(file.uri, in_blocks=codec in _IN_BLOCKS)
-        head = hadoop.head(file.uri, decompressed=True)
+        head = hadoop.head(file.uri, size, decompressed=True)
     except Py4JJavaError as error:
         detail = "" if codec in _IN_BLOCKS else f" ({describe(error).rstrip('.')})"
         raise CorruptFile(file, f"holds {codec} data that is cut off or damaged{detail}", "Land it again") from error

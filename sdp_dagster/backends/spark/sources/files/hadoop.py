@@ -50,13 +50,13 @@ class HadoopFiles:
         path = self._path(uri)
         return bool(path.getFileSystem(self._conf).exists(path))
 
-    def head(self, uri: str, decompressed: bool = False) -> bytes:
+    def head(self, uri: str, size: int, decompressed: bool = False) -> bytes:
         if uri.startswith("file:/") and not uri.startswith("file://") and not decompressed:
             # The JVM takes 40 ms a file to hand the bytes over. If this fails, its error is the one to report.
             with suppress(OSError), open(uri.removeprefix("file:"), "rb") as file:
-                return file.read(HEAD_BYTES)
+                return file.read(size)
         with closing(self._decompressed(uri) if decompressed else self._open(uri)) as stream:
-            return bytes(stream.readNBytes(HEAD_BYTES))
+            return bytes(stream.readNBytes(size))
 
     def tail(self, uri: str, size: int) -> bytes:
         return self._bytes(uri, max(size - HEAD_BYTES, 0), HEAD_BYTES)

@@ -1,6 +1,7 @@
 """Which files a `cloudFiles` source has."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,11 @@ def list_files(source: Source, timezone: str, context: Context) -> Listing:
     files = chosen_files(source, timezone, found)
     if unreadable := next((f for f in files if f.size and is_on_s3(f.uri) and "//" in f.uri.partition("://")[2]), None):
         raise EngineError(f"Spark cannot read {unreadable.uri}.", "Rename it, without a doubled slash.")
+    if garbled := next((file for file in files if re.search("[\udc80-\udcff]", file.uri)), None):
+        name = os.fsencode(garbled.uri.removeprefix("file:")).decode("ascii", "backslashreplace")
+        raise EngineError(
+            f"Spark cannot open {name}, whose name is not UTF-8.", "Rename it. If it is UTF-8, set LC_ALL=C.UTF-8."
+        )
     return Listing(root, files)
 
 
@@ -50,10 +56,11 @@ def _local(root: Path, written: str) -> Iterator[DataFile]:
         path, above = pending.pop()
         try:
             stat = path.stat()
+            identity = (stat.st_dev, stat.st_ino)
             if not path.is_dir():
                 name = path.name if path == root else path.relative_to(root).as_posix()
-                yield DataFile(name, f"file:{path}", stat.st_size, stat.st_mtime_ns // 1_000_000)
-            elif (identity := (stat.st_dev, stat.st_ino)) not in above:
+                yield DataFile(name, f"file:{path}", stat.st_size, stat.st_mtime_ns // 1_000_000, inode=identity)
+            elif identity not in above:
                 pending += [(path / n, above | {identity}) for n in os.listdir(path) if not is_hidden(n)]
         except FileNotFoundError:
             continue  # Gone since its folder was listed.

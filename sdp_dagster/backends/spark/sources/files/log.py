@@ -27,6 +27,10 @@ class Batch:
     partitions: list[str] = field(default_factory=list)
     # What the schema was inferred from.
     basis: str = ""
+    # By name, what tells a file again after it has been renamed.
+    contents: dict[str, str] = field(default_factory=dict)
+    # The names that files have given up for one in `files`. They are free for new files.
+    freed: list[str] = field(default_factory=list)
 
     @property
     def struct(self) -> StructType | None:
@@ -61,6 +65,7 @@ class FileLog:
     def __init__(self, folder: AnyPath) -> None:
         self._folder = folder
         self.read_files: dict[str, list[int]] = {}
+        self.contents: dict[str, str] = {}
         self.last: Batch | None = None
         for batch in _committed(folder / "committed"):
             if batch.number != self.next_number and not _is_summary(batch.number):
@@ -77,14 +82,18 @@ class FileLog:
         batch: Batch | None = read_json(self._folder / "planned.json", _batch)
         return batch if batch and batch.number == self.next_number else None
 
+    def following(self, files: dict[str, list[int]], contents: dict[str, str]) -> Batch:
+        """The next batch, with the schema so far."""
+        return replace(self.last or Batch(0, {}), number=self.next_number, files=files, contents=contents, freed=[])
+
     def plan(self, batch: Batch) -> None:
         write_json(self._folder / "planned.json", encode(batch))
 
     def commit(self, batch: Batch) -> None:
         folder, summarizes = self._folder / "committed", _is_summary(batch.number)
-        stored = replace(batch, files=self.read_files | batch.files) if summarizes else batch
-        write_json(folder / f"{batch.number:012}.json", vars(stored))
         self._remember(batch)
+        stored = replace(batch, files=self.read_files, contents=self.contents, freed=[]) if summarizes else batch
+        write_json(folder / f"{batch.number:012}.json", vars(stored))
         covered: list[AnyPath] = [*folder.glob("[0-9]*.json")] if summarizes else []
         for path in covered:
             if int(path.stem) < batch.number:
@@ -105,5 +114,9 @@ class FileLog:
             write_json(self._folder / "source.json", here)
 
     def _remember(self, batch: Batch) -> None:
+        for name in batch.freed:
+            self.read_files.pop(name, None)
+            self.contents.pop(name, None)
         self.read_files |= batch.files
+        self.contents |= batch.contents
         self.last = batch

@@ -4,7 +4,7 @@ Spark's file stream fixes its schema when it starts and takes CSV columns by pos
 reader keeps the checkpoint itself, by the same plan-write-commit protocol.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,28 +13,36 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from sdp_dagster.backends.data_files import DataFile
+from sdp_dagster.backends.data_files import NAME_FILTERS, DataFile
 from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.errors import RuleViolation, describe
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
-from sdp_dagster.backends.spark.sources.files import partitions
+from sdp_dagster.backends.spark.sources.files import partitions, renames
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile, VanishedFile
 from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
-from sdp_dagster.backends.spark.sources.files.formats.csv import CsvFormat
+from sdp_dagster.backends.spark.sources.files.formats.csv.format import CsvFormat
 from sdp_dagster.backends.spark.sources.files.formats.fixed import BinaryFormat, TextFormat
-from sdp_dagster.backends.spark.sources.files.formats.json import JsonFormat
+from sdp_dagster.backends.spark.sources.files.formats.json.format import JsonFormat
 from sdp_dagster.backends.spark.sources.files.formats.typed import AvroFormat, OrcFormat, ParquetFormat
-from sdp_dagster.backends.spark.sources.files.formats.xml import XmlFormat
+from sdp_dagster.backends.spark.sources.files.formats.xml.format import XmlFormat
 from sdp_dagster.backends.spark.sources.files.listing import Listing, list_files
 from sdp_dagster.backends.spark.sources.files.log import Batch, FileLog
 from sdp_dagster.backends.spark.sources.files.records import RowBuilder
-from sdp_dagster.backends.spark.sources.files.schema import Groups, evolved, first_schema, given_schema, with_hints
+from sdp_dagster.backends.spark.sources.files.schema import (
+    Groups,
+    corrupt_column,
+    evolved,
+    first_schema,
+    given_schema,
+    with_hints,
+)
 from sdp_dagster.backends.spark.warehouse.delta.table import Txn
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec import Source
-from sdp_runtime.spec.formats.files import byte_count, partition_columns
+from sdp_runtime.spec.formats.files import byte_count, partition_columns, rescue_column, variant_column
+from sdp_runtime.spec.formats.snapshots import is_unfinished
 from sdp_runtime.spec.hashing import digest
 
 _FORMATS: dict[str, type[FileFormat[Any]]] = {
@@ -65,20 +73,27 @@ class FileReader:
         # An empty file may still be on its way, so it does not count as read.
         if empty := [file.name for file in listing.files if not file.size]:
             self._report.note(f"Empty files are read once they have content: {some(empty)}.")
-        self._listing = Listing(listing.root, [file for file in listing.files if file.size])
+        # A pattern that asks for such names gets them.
+        asked = [self._source.path and self._source.path.written, *map(self._source.option, NAME_FILTERS)]
+        wants_them = any(is_unfinished((pattern or "").rpartition("/")[2]) for pattern in asked)
+        if unfinished := {file.name: None for file in listing.files if is_unfinished(file.name) and not wants_them}:
+            self._report.note(f"Files that are named as unfinished or as a backup are not read: {some([*unfinished])}.")
+        self._listing = Listing(listing.root, [f for f in listing.files if f.size and f.name not in unfinished])
         if not self._listing.files:
             self._report.note(f"There are no files in {listing.root} yet.")
         return digest([listing.root, [(file.name, file.stamp) for file in self._listing.files]])
 
     def drain(self, spark: SparkSession, checkpoint: Checkpoint, writer: Writer) -> int:
-        log, files, handled = FileLog(checkpoint.folder), self._format(spark), 0
+        log, handled = FileLog(checkpoint.folder), 0
+        files = self._format(spark, log.last)
         checkpoint.verify(log.next_number + bool(log.unfinished()))
         log.claim_root(self._listing.root, self._context.warehouse.root)
         if not self._source.flag("cloudFiles.includeExistingFiles", True) and log.last is None:
             existing = self._listing.files
             log.commit(self._planned(log, files, existing, self._grouped(files, existing[:_SAMPLE_FILES])))
             checkpoint.record(0)
-        for chosen in self._batches(log):
+        for chosen in self._batches(log, checkpoint):
+            files.columns = self._columns(log.last)
             txn, earlier = checkpoint.txn(log.next_number), log.unfinished()
             same = [file for file in chosen if earlier and earlier.files.get(file.name) == file.stamp]
             # Once a table has its part of a batch, the files count as read the way they were then.
@@ -107,11 +122,12 @@ class FileReader:
 
     def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:
         last = FileLog(checkpoint.folder).last or Batch(0, {})
-        builder = self._builder(self._format(spark), last, self._listing.files)
+        builder = self._builder(self._format(spark, last), last, self._listing.files)
         return builder.no_rows() if builder else None
 
     def preview(self, spark: SparkSession, checkpoint_folder: AnyPath) -> DataFrame | None:
-        log, files = FileLog(checkpoint_folder), self._format(spark)
+        log = FileLog(checkpoint_folder)
+        files = self._format(spark, log.last)
         chosen = self.unread(log)[:_SAMPLE_FILES]
         builder = self._builder(files, self._planned(log, files, chosen, self._grouped(files, chosen)), chosen)
         return builder.no_rows() if builder else None
@@ -119,7 +135,7 @@ class FileReader:
     @contextmanager
     def whole(self, spark: SparkSession, folder: AnyPath, txn: Txn) -> Iterator[DataFrame | None]:
         """All files at once, with a schema inferred anew. `folder` gets the malformed records, and no log."""
-        files, chosen = self._format(spark), self._listing.files
+        files, chosen = self._format(spark, None), self._without_links(self._listing.files, [])
         groups = self._grouped(files, chosen)
         builder = self._builder(files, self._planned(FileLog(folder), files, chosen, groups), chosen)
         if builder is None:
@@ -129,20 +145,38 @@ class FileReader:
             yield rows
 
     def unread(self, log: FileLog) -> list[DataFile]:
-        new = [file for file in self._listing.files if log.read_files.get(file.name) != file.stamp]
+        moved = renames.renamed(self._listing.files, log)
+        read = {file for file in self._listing.files if file in moved or log.read_files.get(file.name) == file.stamp}
+        new = self._without_links([file for file in self._listing.files if file not in read], read)
         if self._source.flag("cloudFiles.allowOverwrites"):
             return new
-        if changed := [file.name for file in new if file.name in log.read_files]:
-            self._report.note(
+        taken = log.read_files.keys() - moved.values()
+        if changed := [file.name for file in new if file.name in taken]:
+            self._report.warn(
                 f"Files that changed after they were read are not read again: {some(changed)}. "
                 "Land new rows in new files, or set `cloudFiles.allowOverwrites`."
             )
-        return [file for file in new if file.name not in log.read_files]
+        return [file for file in new if file.name not in taken]
 
-    def _format(self, spark: SparkSession) -> FileFormat[Any]:
-        return _FORMATS[self._source.data_format or ""](spark, self._source, self._report)
+    def _without_links(self, files: list[DataFile], read: Iterable[DataFile]) -> list[DataFile]:
+        if links := renames.links(files, read):
+            pairs = some([f"{file.name} is {name}" for file, name in links.items()])
+            self._report.note(f"A file with two names is read once: {pairs}.")
+        return [file for file in files if file not in links]
 
-    def _batches(self, log: FileLog) -> Iterator[list[DataFile]]:
+    def _format(self, spark: SparkSession, last: Batch | None) -> FileFormat[Any]:
+        files = _FORMATS[self._source.data_format or ""](spark, self._source, self._report)
+        files.columns = self._columns(last)
+        return files
+
+    def _columns(self, last: Batch | None) -> list[str]:
+        """Those of the table that files hold."""
+        source = self._source
+        schema = (source.schema or (last and last.struct)) if not variant_column(source) else None
+        others = [rescue_column(source) or "", corrupt_column(source), *(partition_columns(source) or ())]
+        return [field.name for field in schema.fields if field.name not in others] if schema else []
+
+    def _batches(self, log: FileLog, checkpoint: Checkpoint) -> Iterator[list[DataFile]]:
         """The files of each batch. The log has taken one batch before the next is chosen."""
         if unfinished := log.unfinished():
             # Part of it may be written, so no other file may join it.
@@ -150,6 +184,12 @@ class FileReader:
             if gone := sorted(unfinished.files.keys() - {file.name for file in left}):
                 self._report.note(f"Files of an unfinished batch are gone: {some(gone)}.")
             yield left
+        if not log.unfinished() and (moved := renames.renamed(self._listing.files, log)):
+            pairs = some([f"{old} is now {file.name}" for file, old in moved.items()])
+            self._report.note(f"Files that were renamed after they were read are not read again: {pairs}.")
+            new_names = log.following({file.name: file.stamp for file in moved}, renames.contents_of(moved))
+            log.commit(replace(new_names, freed=list(moved.values())))
+            checkpoint.record(new_names.number)
         max_files = int(self._source.option("cloudFiles.maxFilesPerTrigger") or 1000)
         max_bytes = byte_count(self._source.option("cloudFiles.maxBytesPerTrigger") or "0")
         batch: list[DataFile] = []
@@ -173,14 +213,14 @@ class FileReader:
                     # It is not corrupt, and may come back.
                     if not self._source.flag("ignoreMissingFiles"):
                         raise VanishedFile(file) from error
-                    self._report.note(f"The missing file {file.name} was left out, as `ignoreMissingFiles` asks.")
+                    self._report.warn(f"The missing file {file.name} was left out, as `ignoreMissingFiles` asks.")
                     continue
                 if not self._source.flag("ignoreCorruptFiles"):
                     if isinstance(error, CorruptFile):
                         raise
                     raise UnreadableFile(file, f"cannot be read: {describe(error).rstrip('.')}") from error
-                self._report.note(f"The corrupt file {file.name} was left out, as `ignoreCorruptFiles` asks.")
-        return groups
+                self._report.warn(f"The corrupt file {file.name} was left out, as `ignoreCorruptFiles` asks.")
+        return files.settled(groups)
 
     def _planned(self, log: FileLog, files: FileFormat[Any], chosen: list[DataFile], groups: Groups) -> Batch:
         stamps = {file.name: file.stamp for file in chosen}
@@ -192,7 +232,7 @@ class FileReader:
             and not self._source.schema
         ):
             return unfinished
-        batch = replace(log.last or Batch(0, {}), number=log.next_number, files=stamps, basis=basis)
+        batch = replace(log.following(stamps, renames.contents_of(chosen)), basis=basis)
         if self._source.schema:
             evolved(files, groups, given_schema(self._source))
             return batch

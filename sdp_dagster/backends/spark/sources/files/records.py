@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from typing import Any
-from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
@@ -12,18 +11,30 @@ from pyspark.sql import types as T
 
 from sdp_dagster.backends.spark.schemas import find
 from sdp_dagster.backends.spark.sources.files import partitions
-from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat, json_object
+from sdp_dagster.backends.spark.sources.files.findings import Findings
+from sdp_dagster.backends.spark.sources.files.formats.base import (
+    BROKEN,
+    FILE,
+    NO_RECORD,
+    REMARKS,
+    REST,
+    TEXT,
+    FileFormat,
+    any_of,
+    json_object,
+    remarks,
+)
 from sdp_dagster.backends.spark.sources.files.schema import Groups, corrupt_column
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
-from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows.transform import column, with_file_metadata
 from sdp_runtime.spec.formats.files import FILE_METADATA, rescue_column
 from sdp_runtime.spec.quoting import delta_path
 
 _BLANK, _GARBLED = "__sdp_blank", "__sdp_garbled"
+_CLASH = "A folder and its file disagree on {}. The folder's value is taken; a rescue column keeps the file's."
 _FILE_TYPE = f"struct<{','.join(f'{name}:{kind}' for name, kind in FILE_METADATA.items())}>"
 
 
@@ -64,14 +75,12 @@ class RowBuilder:
                 late = self._completed(self._files.parse_put_off(parsed.where(put_off), wanted), wanted)
                 parsed = parsed.where(~put_off).union(stack.enter_context(held(late)))
                 counts = self._count(parsed)
-            found = self._with_examples(parsed, counts)
-            if found.malformed and self._mode == "FAILFAST":
-                raise EngineError(
-                    f"The mode is FAILFAST, and {unquote(found.file)} has a malformed record.",
-                    "Correct or remove the file, or use the mode PERMISSIVE.",
-                )
-            yield self._rows(parsed)
-            self._account(found, parsed, malformed_table, txn)
+            for shape, files in groups.items() if counts.garbled or counts.broken else ():
+                self._files.refuse_misread(shape, files)
+            self._warn(counts, parsed)
+            self._files.report.stop_if_strict()
+            yield self._rows(parsed.where(~F.col(NO_RECORD)) if counts.remarks else parsed)
+            self._keep_malformed(counts, parsed, malformed_table, txn)
 
     def _wanted(self, shape: Any) -> T.StructType:
         # A file may repeat its partition columns, and then they are no strangers.
@@ -85,27 +94,39 @@ class RowBuilder:
 
     def _completed(self, parsed: DataFrame, wanted: T.StructType) -> DataFrame:
         """With all of the schema's columns."""
-        values, lost = [], []
+        values, lost, clashes = [], [], {}
         for field in self._schema:
             value = column(field.name) if field.name in wanted.names else F.lit(None).cast(field.dataType)
             if field.name.lower() in self._keys:
                 text = partitions.text_of(field.name, F.col(f"{FILE}.file_path"))
-                typed = text.try_cast(field.dataType)
+                typed = self._files.values.in_path(text, field.dataType)
+                clashes[_CLASH.format(field.name)] = typed != value
+                lost.append(F.when(typed.isNull(), text).when(typed != value, value.cast("string")).alias(field.name))
                 value = F.coalesce(typed, value)
-                lost.append(F.when(typed.isNull(), text).alias(field.name))
             values.append(value.alias(field.name))
+        noted = F.col(REMARKS) if REMARKS in parsed.columns else F.lit(None).cast("string")
+        noted = F.coalesce(remarks(clashes), noted) if clashes else noted
+        no_record = F.col(NO_RECORD) if NO_RECORD in parsed.columns else F.lit(False)
         file = F.struct(*(F.col(FILE)[name].alias(name) for name in FILE_METADATA))
         if self._source.metadata is None and not lost:
             # It would be cached with every row, and is larger than most.
-            file = F.when(F.col(REST).isNotNull() | F.col(TEXT).isNotNull(), file)
-        rest = _joined(F.col(REST), json_object(lost))
+            file = F.when(F.col(REST).isNotNull() | F.col(TEXT).isNotNull() | noted.isNotNull(), file)
+        rest = F.when(~no_record, _joined(F.col(REST), json_object(lost)))
         # Here, so that counting them does not read every cached column again.
         names = self._in_files.names
         texts = [column(f.name) for f in self._in_files if isinstance(f.dataType, T.StringType)]
-        blank = ~_any([*(column(name).isNotNull() for name in names), rest.isNotNull()])
-        garbled = _any([text.contains("\ufffd") for text in texts])
+        blank = ~any_of([*(column(name).isNotNull() for name in names), rest.isNotNull(), no_record])
+        garbled = any_of(text.contains("\ufffd") for text in texts)
         return parsed.select(
-            *values, file.alias(FILE), rest.alias(REST), TEXT, BROKEN, blank.alias(_BLANK), garbled.alias(_GARBLED)
+            *values,
+            file.alias(FILE),
+            rest.alias(REST),
+            F.when(~no_record, F.col(TEXT)).alias(TEXT),
+            BROKEN,
+            noted.alias(REMARKS),
+            no_record.alias(NO_RECORD),
+            blank.alias(_BLANK),
+            garbled.alias(_GARBLED),
         )
 
     def _rows(self, parsed: DataFrame) -> DataFrame:
@@ -132,54 +153,51 @@ class RowBuilder:
             F.count_if(BROKEN).alias("broken"),
             F.count_if(F.col(_BLANK) & ~self._malformed).alias("blank"),
             F.count_if(self._leftover).alias("leftovers"),
+            F.count(REMARKS).alias("remarks"),
             F.count_if(_GARBLED).alias("garbled"),
         ).collect()[0]
 
-    def _with_examples(self, parsed: DataFrame, counts: Row) -> Any:
-        if not counts.malformed and not counts.leftovers:
-            return counts
-        # Apart from the counts, because Spark is much slower to aggregate text.
-        examples = parsed.where(self._malformed | self._leftover).agg(
-            F.min(F.when(self._malformed, F.col(f"{FILE}.file_name"))).alias("file"),
-            F.max(F.when(self._leftover, F.json_object_keys(REST))).alias("keys"),
-        )
-        return Row(**counts.asDict(), **examples.collect()[0].asDict())
-
-    def _account(self, found: Any, parsed: DataFrame, malformed_table: AnyPath, txn: Txn) -> None:
+    def _warn(self, counts: Row, parsed: DataFrame) -> None:
         report = self._files.report
-        if found.malformed:
+        if counts.blank:
+            report.note(f"Records with no value at all, read as rows of NULL: {counts.blank}.")
+        if counts.garbled:
+            report.note(f"Rows whose file has the replacement character U+FFFD in its text: {counts.garbled}.")
+        if not (counts.malformed or counts.leftovers or counts.remarks):
+            return
+        # Apart from the counts, because Spark is much slower to aggregate text.
+        found = Findings(parsed, self._schema)
+        causes = [*found.broken(self._files.broken_cause), *found.misfits()]
+        if counts.malformed and self._mode == "FAILFAST":
+            raise EngineError(
+                " ".join([f"The mode is FAILFAST, and {found.first_file()} has a malformed record.", *causes]),
+                "Correct or remove the file, or use the mode PERMISSIVE.",
+            )
+        if counts.malformed:
+            fate = "were left out" if self._mode == "DROPMALFORMED" else "have NULL for what could not be read"
+            report.warn(f"Malformed records: {counts.malformed}, first in {found.first_file()}. They {fate}.")
+        if counts.leftovers and self._rescue:
+            report.warn(f"Rows with values in {self._rescue}: {counts.leftovers} (such as {found.keys()}).")
+        elif counts.leftovers:
+            report.warn(
+                f"Rows with fields that the schema lacks: {counts.leftovers} (such as {found.strangers()}). "
+                "Add them to the schema, or keep them with the reader option `rescuedDataColumn`. "
+                "If only their letter case differs, set `readerCaseSensitive: false`."
+            )
+        for text in (*causes, *found.remarks()):
+            report.warn(text)
+
+    def _keep_malformed(self, counts: Row, parsed: DataFrame, malformed_table: AnyPath, txn: Txn) -> None:
+        report = self._files.report
+        if counts.malformed:
             records = parsed.where(self._malformed).select(
                 F.col(f"{FILE}.file_path"), F.col(TEXT).alias("record"), F.current_timestamp().alias("read_at")
             )
             DeltaTable(self._files.spark, malformed_table).append(records, txn.step("malformed"))
-            report.counts["rows_malformed"] += found.malformed
-            fate = "were left out" if self._mode == "DROPMALFORMED" else "have NULL for what could not be read"
-            report.note(
-                f"Malformed records: {found.malformed}, first in {unquote(found.file)}. They {fate}. "
-                f"Their text is in {delta_path(str(malformed_table))}."
-            )
-            if found.broken and self._files.malformed_note:
-                report.note(self._files.malformed_note)
-        if found.leftovers and self._rescue:
-            report.counts["rows_rescued"] += found.leftovers
-            report.note(f"Rows with values in {self._rescue}: {found.leftovers} (such as {some(found['keys'])}).")
-        elif found.leftovers:
-            report.note(
-                f"Rows with fields that the schema lacks: {found.leftovers} (such as {some(found['keys'])}). "
-                "Add them to the schema, or keep them with the reader option `rescuedDataColumn`. "
-                "If only their letter case differs, set `readerCaseSensitive: false`."
-            )
-        if found.blank:
-            report.note(f"Records with no value at all, read as rows of NULL: {found.blank}.")
-        if found.garbled:
-            report.note(
-                f"Rows with the replacement character U+FFFD: {found.garbled}. Check the reader option `encoding`."
-            )
-
-
-def _any(conditions: list[Column]) -> Column:
-    """A chain of ORs over a wide table would overflow the analyzer's stack."""
-    return F.coalesce(*(F.when(condition, True) for condition in conditions), F.lit(False))
+            report.counts["rows_malformed"] += counts.malformed
+            report.note(f"The text of the malformed records is in {delta_path(str(malformed_table))}.")
+        if counts.leftovers and self._rescue:
+            report.counts["rows_rescued"] += counts.leftovers
 
 
 def _joined(left: Column, right: Column) -> Column:

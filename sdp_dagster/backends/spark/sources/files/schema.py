@@ -12,7 +12,7 @@ from sdp_dagster.backends.spark.sources.files.formats.base import FileFormat
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec import Source
-from sdp_runtime.spec.formats.files import WIDENING, evolution_mode, partition_columns, rescue_column
+from sdp_runtime.spec.formats.files import WIDENING, evolution_mode, fixed_columns, partition_columns, rescue_column
 
 Groups = Mapping[Any, Sequence[DataFile]]
 
@@ -62,6 +62,10 @@ def evolved(files: FileFormat[Any], groups: Groups, schema: T.StructType) -> T.S
     return grown
 
 
+def fixed_schema(source: Source) -> T.StructType:
+    return T.StructType([T.StructField(name, T.DataType.fromDDL(kind)) for name, kind in fixed_columns(source).items()])
+
+
 def given_schema(source: Source) -> T.StructType:
     assert source.schema is not None
     schema = relaxed(T.DataType.fromDDL(source.schema.ddl))
@@ -104,5 +108,7 @@ def _folder_types(files: FileFormat[Any], groups: Groups) -> T.StructType:
 
 def _inferred(files: FileFormat[Any], groups: Groups, known: T.StructType | None) -> T.StructType:
     ours = (rescue_column(files.source) or "").lower()
-    schema = files.infer(groups, known) if groups else T.StructType()
+    schema = T.StructType()
+    if groups:
+        schema = fixed_schema(files.source) if files.variant_column else files.infer(groups, known)
     return T.StructType([T.StructField(f.name, relaxed(f.dataType)) for f in schema if f.name.lower() != ours])

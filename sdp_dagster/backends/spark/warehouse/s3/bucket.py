@@ -30,6 +30,7 @@ class Listed(NamedTuple):
     key: str
     size: int = 0
     modified_ms: int = 0
+    etag: str = ""
 
 
 class S3Bucket:
@@ -104,7 +105,8 @@ class S3Bucket:
             pages = self._client.get_paginator("list_objects_v2").paginate(Bucket=self._name, Prefix=prefix, **depth)
             for page in pages:
                 for item in page.get("Contents", ()):
-                    yield Listed(item["Key"], item["Size"], round(item["LastModified"].timestamp() * 1000))
+                    modified_ms = round(item["LastModified"].timestamp() * 1000)
+                    yield Listed(item["Key"], item["Size"], modified_ms, item.get("ETag", ""))
                 yield from (Listed(item["Prefix"]) for item in page.get("CommonPrefixes", ()))
 
     @contextmanager

@@ -1,10 +1,9 @@
 """What the file reader asks of a format."""
 
-import codecs
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
+from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
@@ -12,18 +11,19 @@ from pyspark.sql.types import StructType
 
 from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.context import TableReport
-from sdp_dagster.backends.spark.sources.files.compression import plain_head
-from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
 from sdp_dagster.backends.spark.sources.files.hadoop import READ_OPTIONS, HadoopFiles
-from sdp_dagster.encoding import declared_encoding, text_of
+from sdp_dagster.backends.spark.sources.files.values import TextValues
 from sdp_runtime.spec import Source
-from sdp_runtime.spec.formats.files import rescue_column
+from sdp_runtime.spec.formats.files import rescue_column, variant_column
 
 # The columns that `parse` adds to the schema's.
 FILE = "__sdp_file"  # Spark's `_metadata`.
 REST = "__sdp_rest"  # A JSON object of the values that found no column, or NULL.
 TEXT = "__sdp_text"  # The record, if it did not parse or a value had the wrong type.
 BROKEN = "__sdp_broken"  # Whether it did not parse. NULL if its TEXT is put off.
+# And those that it may add.
+REMARKS = "__sdp_remarks"  # Warnings about the record, a line each, or NULL.
+NO_RECORD = "__sdp_no_record"  # Whether it is left out, as a row of bare separators is.
 
 Shape = TypeVar("Shape", bound=Hashable)
 
@@ -46,6 +46,7 @@ _NOT_FOR_SPARK = {
     "recursivefilelookup",
     "samplingratio",
     "schemalocation",
+    "singlevariantcolumn",
     "wholetext",
 }
 
@@ -53,8 +54,8 @@ _NOT_FOR_SPARK = {
 class FileFormat(ABC, Generic[Shape]):
     """Parses the files of one format. Files that can be parsed together have the same `Shape`."""
 
-    # What else to know when a record does not parse.
-    malformed_note = ""
+    # What is wrong with a record that is BROKEN.
+    broken_cause = "do not parse"
 
     def __init__(self, spark: SparkSession, source: Source, report: TableReport) -> None:
         self.spark = spark
@@ -64,15 +65,33 @@ class FileFormat(ABC, Generic[Shape]):
         self.rescues = rescue_column(source) is not None
         self.case_sensitive = source.flag("readerCaseSensitive", default=self.rescues)
         self.infers_types = source.flag("cloudFiles.inferColumnTypes")
+        self.variant_column = variant_column(source)
+        # The table's columns so far. They tell a header from a title.
+        self.columns: Sequence[str] = ()
+        self._warned: set[str] = set()
         self.options = {
             key.lower(): value
             for key, value in source.options.items()
             if not key.lower().startswith("cloudfiles.") and key.lower() not in _NOT_FOR_SPARK
         }
+        self.values = TextValues(spark, self.options)
 
     @abstractmethod
     def shape(self, file: DataFile) -> Shape:
         """Looks into a file. Files of one shape are read together."""
+
+    def settled(self, groups: Mapping[Shape, Sequence[DataFile]]) -> Mapping[Shape, Sequence[DataFile]]:
+        """The groups again, once the executors have found what the start of a file does not show."""
+        return groups
+
+    def refuse_misread(self, shape: Shape, files: Sequence[DataFile]) -> None:
+        """A second look at files that gave broken or garbled records. Raises if the file is to blame."""
+
+    def warn(self, file: DataFile, cause: str, effect: str) -> None:
+        """Once for all files that do the same."""
+        if effect not in self._warned:
+            self._warned.add(effect)
+            self.report.warn(f"{file.name} {cause}. {effect}")
 
     @abstractmethod
     def infer(self, groups: Mapping[Shape, Sequence[DataFile]], known: StructType | None) -> StructType:
@@ -95,19 +114,6 @@ class FileFormat(ABC, Generic[Shape]):
         reader = reader.options(**READ_OPTIONS, __globPaths__="false", recursiveFileLookup="true")
         return reader.load([file.uri for file in files])
 
-    def lines(self, encoding: str, files: Sequence[DataFile], whole: bool) -> DataFrame:
-        """The column `text`, with a row per line or per `whole` file, and FILE."""
-        reader = self.spark.read.format("text").options(**self.options)
-        # Spark's text reader knows only UTF-8.
-        rows = self.load(reader.option("wholetext", whole or encoding != "UTF-8"), files)
-        text = F.col("value")
-        if encoding != "UTF-8":
-            text = F.decode(text.cast("binary"), encoding)
-            if not whole:
-                end = re.escape(self.options.get("linesep", "")) or r"\r\n|\r|\n"
-                text = F.explode(F.split(F.regexp_replace(text, rf"(?:{end})\z", ""), end))
-        return rows.select(text.alias("text"), F.col("_metadata").alias(FILE))
-
     def match(self, found: Sequence[str], schema: StructType) -> dict[str, int]:
         """Where each of the schema's columns is among a file's."""
         positions = {}
@@ -116,17 +122,6 @@ class FileFormat(ABC, Generic[Shape]):
             if name in found or near:
                 positions[name] = found.index(name) if name in found else near[0]
         return positions
-
-    def sniff(self, file: DataFile) -> tuple[str, str]:
-        """A text file's encoding and first lines. A byte order mark outranks the options."""
-        # Told to ignore corrupt files, Spark would keep the start of one and say nothing.
-        head = plain_head(self.hadoop, file, verify=self.source.flag("ignoreCorruptFiles"))
-        named = self.source.option("encoding") or self.source.option("charset")
-        encoding = declared_encoding(head, named) or "UTF-8"
-        if (text := text_of(head, encoding, is_cut=True)) is None:
-            fix = "Unpack it if it is an archive, or set the reader option `encoding` (Excel writes windows-1252)"
-            raise UnreadableFile(file, f"is not {encoding} text", fix)
-        return "UTF-8" if codecs.lookup(encoding).name == "utf-8" else encoding, text
 
 
 def well_formed(rest: Sequence[Column] = ()) -> list[Column]:
@@ -139,3 +134,19 @@ def json_object(values: Sequence[Column]) -> Column:
     if not values:
         return F.lit(None).cast("string")
     return F.nullif(F.to_json(F.struct(*values), {"ignoreNullFields": "true"}), F.lit("{}"))
+
+
+def remarks(found: Mapping[str, Column]) -> Column:
+    """REMARKS, from each warning and when it holds."""
+    texts = (F.when(condition, text) for text, condition in found.items())
+    return F.nullif(F.concat_ws("\n", *texts), F.lit("")).alias(REMARKS)
+
+
+def any_of(conditions: Iterable[Column]) -> Column:
+    """A chain of ORs over a wide table would overflow the analyzer's stack."""
+    return F.coalesce(*(F.when(condition, True) for condition in conditions), F.lit(False))
+
+
+def file_at(path: str, files: Sequence[DataFile]) -> DataFile:
+    """The file that Spark's `file_path` stands for."""
+    return max((file for file in files if unquote(path).endswith(f"/{file.name}")), key=lambda file: len(file.name))

@@ -9,6 +9,8 @@ from pyspark.sql import types as T
 
 from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileFormat, well_formed
+from sdp_dagster.backends.spark.sources.files.formats.text_files import TextFiles
+from sdp_dagster.backends.spark.sources.files.schema import fixed_schema
 from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec.formats.files import fixed_columns
 
@@ -21,14 +23,13 @@ class FixedFormat(FileFormat[str]):
         """The format's columns and FILE."""
 
     def infer(self, groups: Mapping[str, Sequence[DataFile]], known: T.StructType | None) -> T.StructType:
-        columns = fixed_columns(self.source).items()
-        return T.StructType([T.StructField(name, T.DataType.fromDDL(kind)) for name, kind in columns])
+        return fixed_schema(self.source)
 
     def parse(self, shape: str, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
         rows = self._rows(shape, files)
         held = {name.lower(): rows[at] for at, name in enumerate(fixed_columns(self.source))}
         if missing := [name for name in schema.names if name.lower() not in held]:
-            self.report.note(f"Neither the files nor their folders have {some(missing)}, so the rows have NULL there.")
+            self.report.warn(f"Neither the files nor their folders have {some(missing)}, so the rows have NULL there.")
         values = (held.get(f.name.lower(), F.lit(None)).cast(f.dataType).alias(f.name) for f in schema)
         return rows.select(*values, FILE, *well_formed())
 
@@ -36,14 +37,18 @@ class FixedFormat(FileFormat[str]):
         return name in fixed_columns(self.source)
 
 
-class TextFormat(FixedFormat):
+class TextFormat(FixedFormat, TextFiles[str]):
     """Reads text files. Those of one encoding are read together."""
 
     def shape(self, file: DataFile) -> str:
-        return self.sniff(file)[0]
+        return self.head(file).encoding
+
+    def refuse_misread(self, shape: str, files: Sequence[DataFile]) -> None:
+        self.refuse_other_encoding(shape, files)
 
     def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
-        return self.lines(shape, files, whole=self.source.flag("wholeText"))
+        lines = self.lines(shape, files, whole=self.source.flag("wholeText"))
+        return lines.withColumn("text", F.make_valid_utf8("text"))
 
 
 class BinaryFormat(FixedFormat):

@@ -1,6 +1,6 @@
 """Parquet, Avro and ORC files, whose stored types may differ from file to file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -10,28 +10,31 @@ from pyspark.sql import types as T
 
 from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.errors import describe
-from sdp_dagster.backends.spark.schemas import field_paths, find, merged, relaxed, widens
+from sdp_dagster.backends.spark.schemas import field_paths, find, merged, relaxed, retyped, widens
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile
 from sdp_dagster.backends.spark.sources.files.formats.base import FILE, FileFormat, well_formed
+from sdp_runtime.flows.transform import column
 
 
 class TypedFormat(FileFormat[str]):
     """Reads files that store their schema. Those with one schema are read together."""
 
     def infer(self, groups: Mapping[str, Sequence[DataFile]], known: T.StructType | None) -> T.StructType:
-        return merged(self._rows(files[:1]).schema for files in groups.values())
+        schema = merged(self._rows(shape, files[:1]).drop(FILE).schema for shape, files in groups.items())
+        # A column that has had only NULL has no type yet, and a table needs one.
+        return retyped(schema, lambda kind: T.StringType() if isinstance(kind, T.NullType) else kind)
 
     def parse(self, shape: str, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
-        rows = self._rows(files)
-        stored = rows.schema.fields
-        rows = rows.select("*", rows.metadataColumn("_metadata").alias(FILE))
+        rows = self._rows(shape, files)
+        stored = rows.schema.fields[:-1]
         rows = rows.toDF(*(f"c{i}" for i in range(len(stored))), FILE)
         positions = self.match([f.name for f in stored], schema)
         values, whole = [], set()
         for field in schema:
             i = positions.get(field.name)
             value = None if i is None else _converted(F.col(f"c{i}"), stored[i].dataType, field.dataType)
-            if i is not None and value is None and not self.rescues:
+            # pandas gives a column of nothing but NULL any type.
+            if i is not None and value is None and not self.rescues and not rows.where(f"c{i} IS NOT NULL").isEmpty():
                 raise UnreadableFile(
                     files[0],
                     f"stores {field.name} as {stored[i].dataType.simpleString()}, "
@@ -44,13 +47,13 @@ class TypedFormat(FileFormat[str]):
         rest = [F.col(f"c{i}").alias(f.name) for i, f in enumerate(stored) if i not in whole]
         return rows.select(*values, FILE, *well_formed(rest))
 
-    def _rows(self, files: Sequence[DataFile]) -> DataFrame:
+    def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
+        """The stored columns, and FILE."""
         try:
-            return self.load(self.spark.read.format(self.source.data_format or "").options(**self.options), files)
+            rows = self.load(self.spark.read.format(self.source.data_format or "").options(**self.options), files)
+            return rows.select("*", rows.metadataColumn("_metadata").alias(FILE))
         except (PySparkException, Py4JJavaError) as error:
-            cause = describe(error)
-            fix = "Write timestamps in microseconds (pandas: coerce_timestamps='us')" if "NANOS" in cause else ""
-            raise UnreadableFile(files[0], f"cannot be read: {cause.rstrip('.')}", fix) from error
+            raise UnreadableFile(files[0], f"cannot be read: {describe(error).rstrip('.')}") from error
 
 
 class ParquetFormat(TypedFormat):
@@ -58,6 +61,19 @@ class ParquetFormat(TypedFormat):
 
     def shape(self, file: DataFile) -> str:
         return self.hadoop.parquet_schema(file.uri)
+
+    def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
+        if "TIMESTAMP(NANOS" not in shape:
+            return super()._rows(shape, files)
+        effect = "They are cut to microseconds here. Databricks needs them written so (coerce_timestamps='us')."
+        self.warn(files[0], "has timestamps in nanoseconds", effect)
+        # Spark has only numbers for them. The session is this table's own.
+        self.spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
+        rows = super()._rows(shape, files)
+        # A line for each stored value, in the order in which the types below are met.
+        leaves = (line for line in shape.splitlines() if line.endswith(";"))
+        fields = rows.schema.fields[:-1]
+        return rows.select(*(_in_micros(column(f.name), f.dataType, leaves).alias(f.name) for f in fields), FILE)
 
 
 class OrcFormat(TypedFormat):
@@ -78,13 +94,31 @@ class AvroFormat(TypedFormat):
         return schema
 
 
+def _in_micros(value: Column, kind: T.DataType, leaves: Iterator[str]) -> Column:
+    if isinstance(kind, T.StructType):
+        parts = [_in_micros(value[f.name], f.dataType, leaves).alias(f.name) for f in kind]
+        return F.when(value.isNotNull(), F.struct(*parts))
+    if isinstance(kind, T.ArrayType):
+        item = kind.elementType
+        return F.transform(value, lambda each: _in_micros(each, item, leaves))
+    if isinstance(kind, T.MapType):
+        entry = T.StructType().add("key", kind.keyType).add("value", kind.valueType)
+        return F.map_from_entries(_in_micros(F.map_entries(value), T.ArrayType(entry), leaves))
+    if "TIMESTAMP(NANOS" not in (stored := next(leaves)):
+        return value
+    micros = F.call_function("div", value - F.pmod(value, F.lit(1000)), F.lit(1000))
+    epoch = F.expr("TIMESTAMP_NTZ '1970-01-01 00:00:00'")
+    return F.timestamp_micros(micros) if "NANOS,true" in stored else epoch + F.expr("INTERVAL 1 MICROSECOND") * micros
+
+
 def _paths(kind: T.DataType) -> set[str]:
     return {".".join(path).lower() for path in field_paths(kind)}
 
 
 def _converted(value: Column, stored: T.DataType, wanted: T.DataType) -> Column | None:
     """The value in the wanted type, with struct fields matched by name. None if it does not fit."""
-    if widens(stored, wanted):
+    # A time without a zone is one in the project's zone, as it is in a CSV file.
+    if widens(stored, wanted) or (isinstance(stored, T.TimestampNTZType) and isinstance(wanted, T.TimestampType)):
         return value.cast(relaxed(wanted))
     if isinstance(stored, T.StructType) and isinstance(wanted, T.StructType):
         parts = []

@@ -10,15 +10,14 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-# Options such as `dateFormat` and `locale` apply to these, so Spark's XML parser reads them.
-_FORMATTED = T.DateType | T.TimestampType | T.TimestampNTZType | T.DecimalType
-_FORMAT_OPTIONS = ("dateformat", "timestampformat", "timestampntzformat", "timezone", "locale")
+from sdp_dagster.backends.spark.sources.files.values import TextValues
 
 
 class XmlValues:
     """Builds the Spark expressions that turn XML elements into typed values."""
 
-    def __init__(self, options: Mapping[str, str], case_sensitive: bool) -> None:
+    def __init__(self, options: Mapping[str, str], case_sensitive: bool, texts: TextValues) -> None:
+        self._texts = texts
         self._options = options
         self._case_sensitive = case_sensitive
         self._text_key = options.get("valuetag", "_VALUE")
@@ -62,11 +61,8 @@ class XmlValues:
             empty = F.when(element.isNotNull() & F.lit("nullvalue" not in self._options), "")
             has_children = F.exists(F.map_keys(content), lambda key: key != self._text_key)
             return F.when(has_children, inner).otherwise(F.coalesce(text, empty))
-        if isinstance(kind, _FORMATTED):
-            formats = {name: self._options[name] for name in _FORMAT_OPTIONS if name in self._options}
-            alone = F.when(text.isNotNull(), F.to_xml(F.struct(text.alias("v"))))
-            return F.from_xml(alone, f"v {kind.simpleString()}", formats)["v"]
-        return text.try_cast(kind)
+        # XML also spells a flag as 1 or 0.
+        return text.try_cast(kind) if isinstance(kind, T.BooleanType) else self._texts.typed(text, kind)
 
     def leftovers(self, members: Column, typed: Column, schema: T.StructType, strangers: bool) -> Column:
         """The members that the struct lacks. Without `strangers`, only those of the wrong type."""

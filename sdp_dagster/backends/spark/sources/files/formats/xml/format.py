@@ -13,8 +13,9 @@ from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.schemas import find, merged
 from sdp_dagster.backends.spark.sources.files.compression import is_compressed
 from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, UnreadableFile
-from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, FileFormat
-from sdp_dagster.backends.spark.sources.files.formats.elements import XmlValues
+from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, json_object
+from sdp_dagster.backends.spark.sources.files.formats.text_files import TextFiles
+from sdp_dagster.backends.spark.sources.files.formats.xml.elements import XmlValues
 from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows.transform import column
 
@@ -24,10 +25,10 @@ _SECOND_ROOT = expat.errors.codes[expat.errors.XML_ERROR_JUNK_AFTER_DOC_ELEMENT]
 _FOR_FILES = ("rowtag", "rowvalidationxsdpath", "nullvalue")
 
 
-class XmlFormat(FileFormat[str]):
+class XmlFormat(TextFiles[str]):
     """Parses XML files. Those of one encoding are parsed together."""
 
-    malformed_note = "A syntax error ends its XML file: the records after it are not read."
+    broken_cause = "have a syntax error, after which their XML file is not read"
 
     @property
     def _tag(self) -> str:
@@ -35,10 +36,11 @@ class XmlFormat(FileFormat[str]):
 
     @property
     def _values(self) -> XmlValues:
-        return XmlValues(self.options, self.case_sensitive)
+        return XmlValues(self.options, self.case_sensitive, self.values)
 
     def shape(self, file: DataFile) -> str:
-        encoding, head = self.sniff(file)
+        start = self.head(file)
+        encoding, head = start.encoding, start.text
         if head.strip() and not head.lstrip().startswith("<"):
             raise CorruptFile(file, "is not XML", "Set `cloudFiles.format` or `pathGlobFilter`")
         names = _element_names(file, head)
@@ -47,6 +49,12 @@ class XmlFormat(FileFormat[str]):
         if names:
             self._check_tag(file, encoding, names)
         return encoding
+
+    def refuse_misread(self, shape: str, files: Sequence[DataFile]) -> None:
+        self.refuse_other_encoding(shape, files)
+
+    def may_hold(self, shape: str, name: str) -> bool:
+        return not self.variant_column
 
     def infer(self, groups: Mapping[str, Sequence[DataFile]], known: T.StructType | None) -> T.StructType:
         records = reduce(DataFrame.union, (self._records(*group) for group in groups.items()))
@@ -62,6 +70,14 @@ class XmlFormat(FileFormat[str]):
         return merged([schema])
 
     def parse(self, shape: str, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
+        if self.variant_column:
+            rows = self._rows(shape, files, schema, singleVariantColumn=schema.names[0], inferSchema="true")
+            facts = (
+                json_object([]).alias(REST),
+                F.col(_CORRUPT).alias(TEXT),
+                F.col(_CORRUPT).isNotNull().alias(BROKEN),
+            )
+            return rows.select(column(schema.names[0]), FILE, *facts)
         values, records = self._values, self._records(shape, files)
         # A variant forgets the order of an element's children, which its text has to keep.
         texts = T.StructType([f for f in schema if isinstance(f.dataType, T.StringType)])
@@ -98,7 +114,10 @@ class XmlFormat(FileFormat[str]):
 
     def _rows(self, encoding: str, files: Sequence[DataFile], schema: T.StructType, **options: str) -> DataFrame:
         reader = self.spark.read.format("xml").options(
-            **self.options, **options, encoding=encoding, inferSchema=False, columnNameOfCorruptRecord=_CORRUPT
+            **self.options,
+            **({"inferSchema": "false"} | options),
+            encoding=encoding,
+            columnNameOfCorruptRecord=_CORRUPT,
         )
         rows = self.load(reader.schema(T.StructType([*schema, T.StructField(_CORRUPT, T.StringType())])), files)
         return rows.withColumn(FILE, rows.metadataColumn("_metadata"))
@@ -111,7 +130,7 @@ class XmlFormat(FileFormat[str]):
         if max(names.values()) > 1 or any(_local(name).lower() == _local(self._tag).lower() for name in seen):
             cause = f"has no element <{self._tag}>. It has: {some(seen)}"
             raise UnreadableFile(file, cause, "Set the reader option `rowTag`")
-        self.report.note(f"{file.name} has no element <{self._tag}>, so it gave no rows.")
+        self.report.warn(f"{file.name} has no element <{self._tag}>, so it gave no rows.")
 
     def _check_end(self, file: DataFile, root: str) -> None:
         """Spark takes a file that breaks off between two records for a whole one."""

@@ -1,0 +1,66 @@
+"""The tables that Dagster would skip only because of their group.
+
+Dagster starts no step below one that has failed, though most of its tables may read nothing that failed. The steps
+that do run take those tables over: each one those whose last input it has built.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+import dagster as dg
+
+# With a step's name. The value is the run's id, since a re-execution copies the tags.
+_FAILED = "sdp/failed/"
+
+
+class Stranded:
+    """The steps of one run, and the assets that each was to build."""
+
+    def __init__(self, context: dg.AssetExecutionContext) -> None:
+        self._context = context
+        layer, chosen = context.job_def.asset_layer, context.run.step_keys_to_execute
+        steps = {key: str(layer.get_op_output_handle(key).node_handle) for key in layer.selected_asset_keys}
+        # A re-execution keeps its parent's selection, and runs only some of the steps.
+        self.steps = {key: step for key, step in steps.items() if not chosen or step in chosen}
+        self._own = str(context.op_execution_context.op_handle)
+
+    def take_over(
+        self, built: Collection[dg.AssetKey], has_failed: bool, ours: Collection[dg.AssetKey]
+    ) -> set[dg.AssetKey]:
+        """Takes what this step has `built` so far. Returns those of `ours` that it should build next."""
+        instance, run_id = self._context.instance, self._context.run.run_id
+        if has_failed:
+            instance.add_run_tags(run_id, {_FAILED + self._own: run_id})
+        tags = (instance.get_run_by_id(run_id) or self._context.run).tags
+        failed = {
+            tag.removeprefix(_FAILED) for tag, value in tags.items() if tag.startswith(_FAILED) and value == run_id
+        }
+        if not failed:
+            return set()
+        graph = self._context.job_def.asset_layer.asset_graph
+        parents = {key: {p for p in graph.get(key).parent_keys if p in self.steps} for key in self.steps}
+        events = instance.all_logs(run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+        done = {*built, *(event.asset_materialization.asset_key for event in events if event.asset_materialization)}
+        dropped, dropped_before = (self._below(steps, parents) for steps in (failed, failed - {self._own}))
+        return {
+            key
+            for key, step in self.steps.items()
+            if step in dropped
+            and key in ours
+            and key not in done
+            and parents[key] <= done
+            # Another step has had the others.
+            and (step not in dropped_before or not parents[key].isdisjoint(built))
+        }
+
+    def _below(self, failed: set[str], parents: dict[dg.AssetKey, set[dg.AssetKey]]) -> set[str]:
+        children = defaultdict(set)
+        for key, step in self.steps.items():
+            for parent in parents[key]:
+                children[self.steps[parent]].add(step)
+        found, pending = set[str](), list(failed)
+        while pending:
+            new = children[pending.pop()] - found - failed
+            found |= new
+            pending += new
+        return found
