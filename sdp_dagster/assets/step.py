@@ -11,7 +11,7 @@ from sdp_dagster.assets import records
 from sdp_dagster.assets.checks import check_outcome, files_check_name, files_outcome
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.loaded import LoadedProject
-from sdp_dagster.assets.sensors.run_tags import check_request
+from sdp_dagster.assets.sensors.run_tags import ALL_CHECKS, check_request
 from sdp_dagster.assets.stranded import Stranded
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.errors import EngineError
@@ -159,13 +159,12 @@ class GroupStep(Progress):
             yield dg.AssetMaterialization(key, metadata=metadata, tags={records.DATA_VERSION: version})
 
     def _check_results(self, table: Table, counts: Mapping[str, RuleCount]) -> Iterator[Event]:
-        """Reports each selected check once. A check whose count is unknown gets no result."""
-        for rule in table.checks:
-            if self._is_due(table, rule.check):
-                if rule.check in counts:
-                    yield self._check_event(table, check_outcome(self._registry, table, rule, counts[rule.check]))
-                else:
-                    self._context.log.info(f"{table.name}: no rows have been counted for {rule.check}.")
+        """A check whose count is unknown gets no result."""
+        for rule in (rule for rule in table.checks if self._is_due(table, rule.check)):
+            if rule.check in counts:
+                yield self._check_event(table, check_outcome(self._registry, table, rule, counts[rule.check]))
+            else:
+                self._context.log.info(f"{table.name}: no rows have been counted for {rule.check}.")
 
     def _files_check(self, table: Table, warnings: Sequence[str]) -> Iterator[Event]:
         """Without new warnings, those about the files that were last read stand."""
@@ -175,15 +174,16 @@ class GroupStep(Progress):
             yield from [self._check_event(table, files_outcome(name, known))] if known is not None else ()
 
     def _is_due(self, table: Table, check: str) -> bool:
-        key = self._check_key(table, check)
-        is_due = key in self._checks or table.name in self._taken_over
-        self._checks.discard(key)
-        return is_due
+        is_implied = table.name in self._taken_over or (
+            ALL_CHECKS in self._context.run.tags and table.name in self._selected
+        )
+        return is_implied or self._check_key(table, check) in self._checks
 
     def _check_event(self, table: Table, outcome: dict[str, Any]) -> Event:
-        if table.name in self._taken_over:
-            return dg.AssetCheckEvaluation(self._graph.keys[table.name], **outcome)
-        return dg.AssetCheckResult(asset_key=self._graph.keys[table.name], **outcome)
+        key = self._check_key(table, outcome["check_name"])
+        if key in self._checks:
+            return dg.AssetCheckResult(asset_key=key.asset_key, **outcome)
+        return dg.AssetCheckEvaluation(key.asset_key, **outcome)
 
     def _check_key(self, table: Table, name: str) -> dg.AssetCheckKey:
         return dg.AssetCheckKey(self._graph.keys[table.name], name)

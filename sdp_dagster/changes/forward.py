@@ -21,6 +21,7 @@ from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_runtime.spec import Flow, Hook, Sink, Source, Table
 from sdp_runtime.spec.formats import format_of
+from sdp_runtime.spec.quoting import identifier
 
 _ACTIONS = {"quarantine_copy": "quarantine"}
 
@@ -106,6 +107,19 @@ def _hook(old: Hook | None, new: Hook | None) -> Iterator[str]:
 
 def _columns(old: Flow, new: Flow) -> Iterator[str]:
     was, now = expressions(old), expressions(new)
+    star_was, star_now = (next((name for name in found if name.startswith("*")), None) for found in (was, now))
+    if star_was != star_now:
+        before, after = (star or "a list of columns" for star in (star_was, star_now))
+        yield f"It now selects {after}, and no longer {before}. A column that it leaves out has NULL in new rows."
+        # What the one side names and only copies, the other side's star covers.
+        was, now = (
+            {
+                n: text
+                for n, text in own.items()
+                if n != star and not (covers and text == canonical(identifier(n), True))
+            }
+            for own, star, covers in ((was, star_was, star_now), (now, star_now, star_was))
+        )
     for step in lineage.select_steps(new, {}):
         name = ", ".join(column.name.lower() for column in step.gives)
         if name and name in was and was.pop(name) != now.pop(name, None):

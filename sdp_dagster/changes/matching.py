@@ -101,7 +101,7 @@ def label(flow: Flow) -> str:
 
 
 def list_change(what: str, old: Iterable[str], new: Iterable[str], ordered: bool = False) -> Iterator[str]:
-    before, after = ([name.lower() for name in names] for names in (old, new))
+    before, after = ([name.lower().replace("`", "") for name in names] for names in (old, new))
     if before != after if ordered else set(before) != set(after):
         yield f"Its {what} changed from [{', '.join(before)}] to [{', '.join(after)}]."
 

@@ -11,7 +11,7 @@ from sdp_dagster.project.expressions.sql import canonical
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_dagster.project.lineage.columns import MORE, Columns, Known
 from sdp_runtime.spec import Cdc, Flow, Query, Table
-from sdp_runtime.spec.quoting import identifier
+from sdp_runtime.spec.quoting import identifier, path_parts
 
 
 def reset_reasons(old: Table, new: Table, old_known: Known, new_known: Known) -> list[str]:
@@ -66,7 +66,8 @@ def _identity(old: Table, new: Table, cdc: Cdc, old_known: Known, new_known: Kno
         if bool(before.query) != bool(after.query):
             was, now = (_as_query(flow, known) for flow, known in ((before, old_known), (after, new_known)))
         for what, names in (("key", cdc.keys), ("sequence", cdc.sequence_by)):
-            for name in (name.lower().split(".")[0] for name in names if name.lower() in listed):
+            paths = (path_parts(name.lower()) for name in names if name.lower() in listed)
+            for name in dict.fromkeys(name for parts in paths for name in (parts[0], ".".join(parts))):
                 if was.get(name, name) != now.get(name, name):
                     yield f"Its {what} column {name} is computed in another way."
 

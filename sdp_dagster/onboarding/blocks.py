@@ -8,14 +8,17 @@ from sdp_dagster.onboarding.row_filters import read_row_filter
 from sdp_dagster.onboarding.sources.options import table_properties
 from sdp_dagster.project.diagnostics import closest, quoted
 from sdp_dagster.project.reading.block import Block
+from sdp_runtime.spec.quoting import path_parts
 
 
 def _comments(owner: Block, key: str) -> dict[str, str]:
     block = owner.block(key)
-    found = {name.strip("`"): block.text(name, prose=True) for name in block.members} if block else {}
+    found = {".".join(path_parts(name)): block.text(name, prose=True) for name in block.members} if block else {}
     return {name: text for name, text in found.items() if text}
 
 
+# The lists whose names may lead into a struct.
+_INTO_STRUCTS = ("sequence_by", "cluster_by")
 _READERS: dict[object, Callable[[Block, str], object]] = {
     "text": Block.text,
     "prose": lambda block, key: block.text(key, prose=True),
@@ -39,9 +42,12 @@ def read_fields(block: Block, fields: Iterable[Field], layer: str = "") -> dict[
     for field in fields:
         if field.spec and field.applies_to(layer) and block.has(key := field.key(layer)):
             kind = field.type
-            values[field.spec] = (
-                block.choice(key, kind.words) if isinstance(kind, Choice) else _READERS[kind](block, key)
-            )
+            if isinstance(kind, Choice):
+                values[field.spec] = block.choice(key, kind.words)
+            elif field.spec in _INTO_STRUCTS:
+                values[field.spec] = block.columns(key, paths=True)
+            else:
+                values[field.spec] = _READERS[kind](block, key)
     return values
 
 
@@ -50,22 +56,24 @@ def check_keys(block: Block, known: Fields) -> None:
     env = block.scope.project.env
     for key in (key for key in block.members if key not in known.plain):
         stem, suffix = known.split(key)
-        rename = f'Rename it to "{stem}_{env}".'
         if key in known.fixes:
             if block.has(key):
                 _report_unknown(block, key, known, known.fixes[key])
-        elif stem and not suffix:
-            block.warning("missing-environment", key, f'"{key}" names no environment, so it has no effect.', rename)
-        elif stem and suffix in block.scope.environments:
+        elif stem and (suffix == env or suffix in block.scope.environments):
             continue
-        elif stem and not suffix.endswith(f"_{env}") and not closest(key, known.plain, 0.85):
-            if not block.has(f"{stem}_{env}"):
+        elif stem and not (suffix and (suffix.endswith(f"_{env}") or closest(key, known.plain, 0.85))):
+            if not suffix or not block.has(f"{stem}_{env}"):
                 message = f'"{key}" has no effect: no source or target uses the environment {quoted(suffix)}.'
-                block.warning("missing-environment", key, message, rename)
+                message = message if suffix else f'"{key}" names no environment, so it has no effect.'
+                block.warning("missing-environment", key, message, f'Rename it to "{stem}_{env}".')
+                block.misspelt(key, f"{stem}_{env}")
+        elif inner := next((name for name, fields in known.inner.items() if key in fields), None):
+            _report_unknown(block, key, known, f'Move it into "{inner}".')
         else:
             near = closest(key, map(block.key, known.names))
             fix = f'Rename it to "{near}".' if near else "Remove it. docs/reference/fields.md lists the fields."
             _report_unknown(block, key, known, fix)
+            block.misspelt(key, near or "")
     block.require(*known.required)
 
 

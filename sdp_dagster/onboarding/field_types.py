@@ -75,6 +75,8 @@ class Fields:
     misplaced: Mapping[str, str] = field(default_factory=dict)
     # SDP-META stops on an unknown key in some blocks, and ignores it in others.
     severity: Severity = "warning"
+    # By the field that holds them, keys that people write one level too high.
+    inner: Mapping[str, "Fields"] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> dict[str, Field]:

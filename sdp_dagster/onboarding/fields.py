@@ -232,4 +232,5 @@ ROW = Fields(
         "dlt_meta_schema": _JOB_SETTING,
         "sdp_meta_schema": _JOB_SETTING,
     },
+    inner={"source_details": SNAPSHOT_SOURCE},
 )

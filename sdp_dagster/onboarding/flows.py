@@ -95,7 +95,7 @@ def read_cdc(block: Block, known: Fields = fields.CDC) -> Cdc:
         block.error("conflicting-settings", "apply_as_truncates", message, "Remove it, or set scd_type to 1.")
     for name in filter(given.get, fields.CDC_COLUMN_LISTS[1] if scd_type == "1" else ()):
         block.warning("no-effect", name, f'"{name}" has no effect with SCD type 1.', "Remove it, or set scd_type to 2.")
-    if any("(" in part for part in cdc.sequence_by):
+    if any("(" in part and "`" not in part for part in cdc.sequence_by):
         block.error("bad-value", "sequence_by", '"sequence_by" takes columns, not an expression.', 'Write "a,b".')
         cdc = replace(cdc, sequence_by=())
     kept, left_out = {c.lower() for c in cdc.column_list}, {c.lower() for c in cdc.except_column_list}

@@ -7,7 +7,7 @@ from sdp_dagster.onboarding import fields
 from sdp_dagster.onboarding.blocks import check_keys, read_fields
 from sdp_dagster.onboarding.field_types import Field
 from sdp_dagster.onboarding.flows import read_flows
-from sdp_dagster.onboarding.rules import read_rules
+from sdp_dagster.onboarding.rules import read_rules, rule_sources
 from sdp_dagster.onboarding.sinks import read_sinks
 from sdp_dagster.onboarding.sources.options import delta_options, snapshot_options
 from sdp_dagster.onboarding.sources.reading import read_source, source_table
@@ -51,8 +51,12 @@ def _read_row(row: Block, transformations: Transformations) -> list[Declared]:
             f"Add one, or pass --env {others[0]}." if others else "Add one.",
         )
     elif unused := next((key for key in row.members if key.startswith("silver_") and row.has(key)), None):
-        message = f'There is no "{silver}", so the row has no silver table.'
-        row.warning("missing-environment", unused, message, "Add it, or remove the silver fields.")
+        if silver in row.members:
+            message = f'"{silver}" is empty, so the row has no silver table.'
+            row.warning("missing-environment", silver, message, "Fill it in, or remove the silver fields.")
+        else:
+            message = f'There is no "{silver}", so the row has no silver table.'
+            row.warning("missing-environment", unused, message, "Add it, or remove the silver fields.")
     return declared
 
 
@@ -155,6 +159,7 @@ def _read_layer(row: Block, layer: Layer, own: Flow | None) -> list[Declared]:
     if quarantine and main.table.row_filter and main.table.row_filter.policy and not quarantine.table.row_filter:
         message = f"The quarantine table does not inherit the row filter of {name}, so all its rows are readable."
         row.warning("security-field", f"{layer}_row_filter", message, f'Set "{layer}_quarantine_row_filter" too.')
+    main = replace(main, rule_sources=rule_sources(row, layer))
     return [main, *([quarantine] if quarantine else [])] if name else []
 
 

@@ -1,5 +1,6 @@
 """Reads a table's rule files into expectations."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from sdp_dagster.project.documents.document import read_document
 from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.names import dagster_name
 from sdp_dagster.project.reading.block import Block
-from sdp_runtime.spec import Expectation
+from sdp_runtime.spec import Expectation, Location
 from sdp_runtime.spec.model import Action
 
 # The block of a rule file for each action. If a file has both spellings, the first replaces the second.
@@ -166,3 +167,10 @@ def with_unique_checks(diagnostics: Diagnostics, rules: list[Expectation]) -> tu
                 "Rename one.",
             )
     return tuple(by_check.values())
+
+
+def rule_sources(row: Block, layer: str) -> tuple[tuple[Location, int], ...]:
+    """Where a slip can cost a table its rules: its row and its rule files, each from a line to a line."""
+    fields = (f"{layer}_data_quality_expectations_json_{{env}}", f"{layer}_quality_rules_path_{{env}}")
+    last = max((node.at.line for node in row.members.values()), default=row.origin.line)
+    return (row.origin, last), *((Location(str(path)), sys.maxsize) for path in map(row.side_file, fields) if path)

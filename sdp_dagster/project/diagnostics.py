@@ -1,13 +1,15 @@
 """Problems in a project, each with a place, a code and a fix."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 from sdp_runtime.spec import Location
+from sdp_runtime.spec.hashing import digest
 
 Severity = Literal["error", "warning", "info"]
 Code = Literal[
@@ -53,6 +55,10 @@ Code = Literal[
     "unknown-target",
 ]
 
+# The warnings about a key that has no effect, and about a name that leads nowhere.
+IGNORED_KEYS = ("duplicate-key", "missing-environment", "no-effect", "unknown-field")
+LOOSE_ENDS = ("no-transformation", "outside-source", "quarantine-target", "unknown-group", "unknown-table")
+
 
 def shown(at: Location) -> str:
     return f"{shown_file(at.file)}:{at.line}"
@@ -76,6 +82,11 @@ class Diagnostic:
     def __str__(self) -> str:
         return f"{shown(self.at)}: {self.severity}[{self.code}]\n  {self.message}\n  {self.fix}"
 
+    @property
+    def identity(self) -> str:
+        """The same while the problem stays, wherever an edit moves it."""
+        return digest([self.code, Path(self.at.file).name, re.sub(r"line \d+", "", self.message)])
+
 
 class ProjectError(Exception):
     """The project has errors. `diagnostics` holds them, and its warnings."""
@@ -98,10 +109,14 @@ class Diagnostics:
 
     # Rows that share a side file or a YAML anchor meet its problems again. The key keeps each problem once.
     _found: dict[object, Diagnostic] = field(default_factory=dict)
+    _last: object = None
+    # By a map and one of its keys: the problem of its lack, and the problem and spelling of a key that resembles it.
+    _missing: dict[tuple[int, str], list[object]] = field(default_factory=dict)
+    _misspelt: dict[tuple[int, str], tuple[object, str]] = field(default_factory=dict)
 
     def add(self, severity: Severity, code: Code, at: Location, message: str, fix: str) -> None:
         message = _shortened(message)
-        key = message if severity == "info" else (code, at, message)
+        key = self._last = message if severity == "info" else (code, at, message)
         self._found.setdefault(key, Diagnostic(severity, code, at, message, _shortened(fix)))
 
     def error(self, code: Code, at: Location, message: str, fix: str) -> None:
@@ -114,6 +129,12 @@ class Diagnostics:
         """Reported once per project, at its first place."""
         self.add("info", code, at, message, fix)
 
+    def is_about_missing(self, name: tuple[int, str]) -> None:
+        self._missing.setdefault(name, []).append(self._last)
+
+    def is_about_misspelt(self, name: tuple[int, str], written: str) -> None:
+        self._misspelt[name] = self._last, written
+
     def __len__(self) -> int:
         return len(self._found)
 
@@ -121,7 +142,15 @@ class Diagnostics:
         return errors_in(self.in_order())
 
     def in_order(self) -> tuple[Diagnostic, ...]:
-        return tuple(sorted(self._found.values(), key=lambda d: d.at))
+        found = dict(self._found)
+        for name in self._missing.keys() & self._misspelt.keys():
+            key, written = self._misspelt[name]
+            for lack in self._missing[name]:
+                found.pop(lack, None)
+            subject = found[key].message.partition(quoted(written))[0]
+            message = f'{subject}{quoted(written)} stands where "{name[1]}" is needed.'
+            found[key] = replace(found[key], severity="error", code="missing-field", message=message)
+        return tuple(sorted(found.values(), key=lambda d: d.at))
 
 
 def errors_in(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

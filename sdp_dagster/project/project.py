@@ -98,6 +98,10 @@ class Project:
         self.sql_files = {} if self.single_file else self._sql_files()
 
     @property
+    def outside_tables(self) -> set[str]:
+        return {self.filled(name, "outside_tables").lower() for name in self.settings.outside_tables}
+
+    @property
     def all_files(self) -> list[Path]:
         """Those that define tables."""
         return [*self.files, *self.sql_files]

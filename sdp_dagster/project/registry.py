@@ -26,7 +26,7 @@ from sdp_dagster.project.lakeflow_pipelines import LakeflowPipeline, lakeflow_pi
 from sdp_dagster.project.lineage.columns import Known
 from sdp_dagster.project.names import check_collisions
 from sdp_dagster.project.project import Overrides, Project
-from sdp_dagster.project.reading.declared import Declared
+from sdp_dagster.project.reading.declared import Declared, with_ignored_keys
 from sdp_dagster.project.reading.hooks import Hooks
 from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.project.settings.backends import CAPABILITIES, BackendName
@@ -126,13 +126,14 @@ def read_project(path: Path, overrides: Overrides, file_system: FileSystem | Non
 def _checked(project: Project, written: list[Declared], is_whole: bool, diagnostics: Diagnostics) -> Registry:
     """The checks across tables. `is_whole` says that these are all the tables of the project."""
     declared = supplied(written, project.settings) if project.settings.conventions else written
+    declared = with_ignored_keys(declared, diagnostics)
     tables = {item.table.name: item.table for item in declared}
     columns = ColumnChecker(diagnostics)
     for item in declared:
         columns.check(item)
     if project.settings.conventions:
         check_conventions(written, columns.tables, diagnostics)
-    graph.check_sources(tables, diagnostics)
+    graph.check_sources(tables, project.outside_tables, diagnostics)
     graph.check_private(tables, project, diagnostics)
     graph.check_sinks(tables, project, diagnostics)
     check_credentials(tables.values(), project, diagnostics)

@@ -47,7 +47,7 @@ def _setting(clause: str, rest: Cursor) -> tuple[str, str | tuple[str, ...]]:
     leaves_out = clause in _LISTS and rest.take("* EXCEPT")
     if clause in _LISTS and not leaves_out and rest.take("*"):
         return ("ignore_null_updates", "true") if clause.startswith("IGNORE") else (f"{_LISTS[clause]}column_list", ())
-    columns = (rest.brackets() if rest.sees("(") else rest).columns()
+    columns = (rest.brackets() if rest.sees("(") else rest).columns(paths=clause != "KEYS")
     if clause in _LISTS:
         return f"{_LISTS[clause]}{'except_' if leaves_out else ''}column_list", columns
     return "keys" if clause == "KEYS" else "sequence_by", columns

@@ -54,7 +54,9 @@ def read_clauses(cursor: Cursor, table: Table, scope: Scope) -> Declared:
             table, places["partition_columns"] = replace(table, partition_columns=cursor.brackets().columns()), at
         elif clause == "CLUSTER BY":
             how, places["cluster_by"] = cursor.take("AUTO", "NONE"), at
-            table = replace(table, cluster_by=() if how else cursor.brackets().columns(), cluster_by_auto=how == "AUTO")
+            table = replace(
+                table, cluster_by=() if how else cursor.brackets().columns(paths=True), cluster_by_auto=how == "AUTO"
+            )
         elif clause == "WITH ROW FILTER":
             text = f"ROW FILTER {cursor.until('ON').text} {cursor.expect('ON')} ({cursor.brackets().text})"
             policy = read_row_filter(block(scope, {clause: Node(text, at)}, at), clause)

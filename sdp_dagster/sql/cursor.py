@@ -11,6 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from sdp_dagster.project.diagnostics import Refusal, closest, quoted
 from sdp_runtime.spec import Location
+from sdp_runtime.spec.quoting import written_path
 
 STRINGS = (TokenType.STRING, TokenType.RAW_STRING)
 _DEPTH = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
@@ -166,8 +167,9 @@ class Cursor:
             if self.take(",") and not self:
                 self.fail("more after the comma")
 
-    def columns(self) -> tuple[str, ...]:
-        return tuple(".".join(item.path("a column")) for item in self.items()) or self.fail("a column")
+    def columns(self, paths: bool = False) -> tuple[str, ...]:
+        join = written_path if paths else ".".join
+        return tuple(join(item.path("a column")) for item in self.items()) or self.fail("a column")
 
 
 def _unescaped(match: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ from operator import and_, or_
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from sdp_runtime.flows.transform import is_true
+from sdp_runtime.flows.transform import Spelling, as_written, is_true
 from sdp_runtime.spec import Expectation, Flow, Table
 
 _FILTERED = "__sdp_filtered"
@@ -35,11 +35,15 @@ class Rules:
     def quarantines(self) -> bool:
         return bool(self._with("quarantine") or self._with("quarantine_copy"))
 
-    def judge(self, rows: DataFrame) -> DataFrame:
+    def judge(self, rows: DataFrame, spelling: Spelling = as_written) -> DataFrame:
         """Adds a column per rule: true if the row breaks it, NULL if the row is exempt."""
+        # Deletes and truncates often carry no payload, and dropping one would keep a dead row alive.
+        removals = (is_true(spelling(text, rows)) for text in (self._cdc.removals if self._cdc else ()))
+        is_removal = reduce(or_, removals, F.lit(False))
         if self._predicate:
-            rows = rows.withColumn(_FILTERED, ~self._is_removal() & ~is_true(self._predicate))
-        return rows.select("*", *(self._breaks(rule).alias(name) for rule, name in self._verdicts.items()))
+            rows = rows.withColumn(_FILTERED, ~is_removal & ~is_true(spelling(self._predicate, rows)))
+        holds = {rule: is_true(spelling(rule.condition, rows)) for rule in self._verdicts}
+        return rows.select("*", *(self._breaks(r, holds[r], is_removal).alias(n) for r, n in self._verdicts.items()))
 
     def is_filtered(self) -> Column:
         return F.col(_FILTERED) if self._predicate else F.lit(False)
@@ -86,16 +90,12 @@ class Rules:
     def _with(self, action: str) -> list[Expectation]:
         return [rule for rule in self._verdicts if rule.action == action]
 
-    def _breaks(self, rule: Expectation) -> Column:
+    def _breaks(self, rule: Expectation, holds: Column, is_removal: Column) -> Column:
         if rule.action == "quarantine_copy":
-            return is_true(rule.condition)
+            return holds
         # A quarantine table does not inherit the row filter, so its rules judge every row.
-        exempt = self._is_removal() if rule.action == "quarantine" else self._is_removal() | self.is_filtered()
-        return F.when(~exempt, ~is_true(rule.condition))
-
-    def _is_removal(self) -> Column:
-        """Deletes and truncates often carry no payload, and dropping one would keep a dead row alive."""
-        return reduce(or_, map(is_true, self._cdc.removals if self._cdc else ()), F.lit(False))
+        exempt = is_removal if rule.action == "quarantine" else is_removal | self.is_filtered()
+        return F.when(~exempt, ~holds)
 
     def _breaks_any(self, rules: Iterable[Expectation]) -> Column:
         return reduce(or_, (self.verdict(rule).eqNullSafe(True) for rule in rules), F.lit(False))

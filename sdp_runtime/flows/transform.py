@@ -1,5 +1,7 @@
 """From a source's rows to a flow's input view."""
 
+from typing import Protocol
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -19,17 +21,27 @@ def is_true(condition: str) -> Column:
     return F.coalesce(F.expr(condition), F.lit(False))
 
 
-def selected(rows: DataFrame, step: Flow | Sink) -> DataFrame:
+class Spelling(Protocol):
+    """Rewrites a user's SQL over these rows for an engine that lacks some of Databricks' syntax."""
+
+    def __call__(self, fragment: str, rows: DataFrame, is_item: bool = False) -> str: ...
+
+
+def as_written(fragment: str, rows: DataFrame, is_item: bool = False) -> str:
+    return fragment
+
+
+def selected(rows: DataFrame, step: Flow | Sink, spelling: Spelling = as_written) -> DataFrame:
     if step.select:
-        rows = rows.selectExpr(*step.select)
+        rows = rows.selectExpr(*(spelling(text, rows, is_item=True) for text in step.select))
     for condition in step.where:
-        rows = rows.where(condition)
+        rows = rows.where(spelling(condition, rows))
     return rows
 
 
-def input_view(rows: DataFrame, table: Table, flow: Flow) -> DataFrame:
+def input_view(rows: DataFrame, table: Table, flow: Flow, spelling: Spelling = as_written) -> DataFrame:
     """Takes the rows of its source, or of its query."""
-    rows = _as_declared(rows, table, flow) if table.columns else selected(rows, flow)
+    rows = _as_declared(rows, table, flow) if table.columns else selected(rows, flow, spelling)
     if flow.transform is None:
         return rows
     hook = LoadedHook(flow.transform, rows.sparkSession)

@@ -1,5 +1,6 @@
 """Keeps names and values as text inside SQL and column references."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -25,6 +26,25 @@ def delta_path(location: str) -> str:
     return "delta." + identifier(location)
 
 
+def path_parts(path: str) -> list[str]:
+    """Of a dotted path into a struct, such as meta.version. A part in backticks may have dots of its own."""
+    found = re.findall(r"(?:\A|\.)(?:`((?:[^`]|``)+)`(?=\.|\Z)|([^.]*))", path)
+    return [quoted.replace("``", "`") or bare for quoted, bare in found]
+
+
+def written_path(parts: Iterable[str]) -> str:
+    """As a spec holds it: with backticks only where `path_parts` or a list of columns would go wrong without."""
+    return ".".join(identifier(part) if re.search(r"\A`|[.,(]", part) else part for part in parts)
+
+
 def nested(path: str) -> str:
-    """A dotted path into a struct, such as `meta.version`."""
-    return ".".join(identifier(part) for part in path.split("."))
+    return ".".join(map(identifier, path_parts(path)))
+
+
+def reference(path: str, columns: Iterable[str]) -> str:
+    """SQL for a path, or for the one of `columns` that has its dots in its name."""
+    parts = path_parts(path)
+    if (whole := ".".join(parts)).lower() in map(str.lower, columns):
+        return identifier(whole)
+    # Backticks around all of a path are common, and do no harm.
+    return nested(whole if len(parts) == 1 else path)

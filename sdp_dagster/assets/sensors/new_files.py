@@ -1,11 +1,13 @@
 """The sensor that runs the tables with new files, and their dependants."""
 
 from dataclasses import replace
+from typing import Any
 
 import dagster as dg
 
 from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.sensors.cursor import StoredCursor
+from sdp_dagster.assets.sensors.run_tags import run_request
 from sdp_dagster.assets.sensors.turns import Turns
 from sdp_dagster.changes.plan import Dependants
 from sdp_dagster.errors import EngineError
@@ -13,7 +15,7 @@ from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.hashing import digest
 
-_UNFINISHED = [getattr(dg.DagsterRunStatus, name) for name in ("NOT_STARTED", "QUEUED", "STARTING", "STARTED")]
+_MAX_FALSE_STARTS = 3
 
 
 def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
@@ -28,12 +30,15 @@ def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         cursor = StoredCursor(context)
         state = cursor.load()
-        if state.get("run_key") and context.instance.get_runs(
-            dg.RunsFilter(statuses=_UNFINISHED, tags={"dagster/run_key": state["run_key"]})
-        ):
+        tags = {"dagster/run_key": state.get("run_key", "")}
+        run = next(iter(context.instance.get_runs(dg.RunsFilter(tags=tags), limit=1)), None)
+        if run and not run.is_finished:
             return dg.SensorResult(skip_reason="Waiting for the last run.")
         # A mark stands for the files of one flow that a run has been requested for.
         backend, marks = loaded.backend(), state.get("marks", {})
+        earlier = state.pop("earlier_marks", {})
+        if run and earlier and _left_files_untried(context.instance, run, state):
+            marks = {key: mark for key, mark in (marks | earlier).items() if mark}
         tables = [t for t in registry.tables.values() if not t.quarantine_of and t.name not in registry.observed]
         flows = [
             (table, replace(flow, source=source))
@@ -47,7 +52,7 @@ def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
             key = digest([table.name, flow.name, flow.source.path and flow.source.path.written])
             try:
                 if mark := backend.new_files(table, flow, marks.get(key)):
-                    marks[key] = mark
+                    state.setdefault("earlier_marks", {})[key], marks[key] = marks.get(key), mark
                     arrived.add(table.name)
             except EngineError as error:
                 problems.append(f"{table.name}: {error}")
@@ -55,11 +60,21 @@ def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
             context.log.warning(problem)
         state |= {"marks": marks, "turn": turns.turn}
         if not arrived:
-            return dg.SensorResult(skip_reason=" ".join(["No new files.", *problems[:5]]), cursor=cursor.save(state))
+            reason = "No new files."
+            if run and run.status == dg.DagsterRunStatus.FAILURE:
+                reason = f"The run {run.run_id} failed. Its files are tried again when they change, or by hand."
+            return dg.SensorResult(skip_reason=" ".join([reason, *problems[:5]]), cursor=cursor.save(state))
         state["run_key"] = f"{cursor.id}-{digest([marks, state.get('run_key')])}"
         names = [name for name in Dependants(registry.tables).of(arrived) if name not in registry.observed]
         context.log.info(f"New files for {some(sorted(arrived))}.")
-        request = dg.RunRequest(run_key=state["run_key"], asset_selection=[graph.keys[name] for name in names])
+        request = run_request(state["run_key"], [graph.keys[name] for name in names], {})
         return dg.SensorResult([request], cursor=cursor.save(state))
 
     return sensor
+
+
+def _left_files_untried(instance: dg.DagsterInstance, run: dg.DagsterRun, state: dict[str, Any]) -> bool:
+    """Whether it was cancelled, or failed before its first step. The latter is not tried again for ever."""
+    never_started = run.status == dg.DagsterRunStatus.FAILURE and not instance.get_run_step_stats(run.run_id)
+    state["false_starts"] = state.get("false_starts", 0) + 1 if never_started else 0
+    return run.status == dg.DagsterRunStatus.CANCELED or 0 < state["false_starts"] < _MAX_FALSE_STARTS

@@ -13,8 +13,8 @@ from sdp_dagster.assets.sensors.cursor import StoredCursor
 from sdp_dagster.changes import pending
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project import last_good
-from sdp_dagster.project.diagnostics import Diagnostic, some
-from sdp_dagster.project.registry import read_project
+from sdp_dagster.project.diagnostics import IGNORED_KEYS, LOOSE_ENDS, Diagnostic, some
+from sdp_dagster.project.registry import Registry, read_project
 from sdp_runtime.spec.hashing import digest
 
 # The sensor gives up on a run that keeps failing before it starts, or that keeps finding other files.
@@ -43,6 +43,8 @@ class _State:
     reloaded_at: float = 0
     # The held tables that were last reported, so that each edit is reported once.
     reported: str = ""
+    # The ignored keys and loose ends that the files had when they were last applied.
+    slips: list[str] | None = None
 
 
 def onboarding_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
@@ -79,13 +81,19 @@ class _Tick:
         self._state = state
 
     def result(self) -> dg.SensorResult:
+        if self._state.slips is None:
+            self._accept_slips()
         if reason := self._await_files() or self._await_run():
             return dg.SensorResult(skip_reason=reason)
         state, versions = self._state, self._registry.versions
+        slips = self._new_slips(self._registry)
         if versions == state.handled:
-            return dg.SensorResult(skip_reason="No table has changed.")
+            return dg.SensorResult(skip_reason=slips or "No table has changed.")
         backend = self._loaded.backend()
         decision = pending.decide(self._registry, state.handled, backend.applied(), backend.applied(ran=True))
+        if slips and decision.run:
+            return dg.SensorResult(skip_reason=slips)
+        self._accept_slips()
         edited = {n: v for n, v in versions.items() if state.handled.get(n) != v and n not in decision.waiting}
         state.handled = {name: version for name, version in state.handled.items() if name in versions}
         events, notice = self._report(decision.held, versions)
@@ -94,13 +102,18 @@ class _Tick:
             return dg.SensorResult(skip_reason=notice or "The edits need no run.", asset_events=events)
         state.attempts = state.attempts + 1 if state.attempted == digest(edited) else 1
         state.requested, state.attempted = edited, digest(edited)
-        request = dg.RunRequest(
-            run_key=self._run_key,
-            asset_selection=[self._loaded.graph.keys[name] for name in decision.run],
-            tags={run_tags.SPECS: run_tags.specs_digest(self._registry)},
-        )
+        keys = [self._loaded.graph.keys[name] for name in decision.run]
+        request = run_tags.run_request(self._run_key, keys, {run_tags.SPECS: run_tags.specs_digest(self._registry)})
         self._context.log.info(f"Requesting {some(decision.run)}.")
         return dg.SensorResult([request], asset_events=events)
+
+    def _new_slips(self, registry: Registry) -> str:
+        new = [str(found) for found in _slips(registry) if found.identity not in (self._state.slips or ())]
+        advice = "The edit has keys or names without effect, so it starts no run. Correct them, or run it by hand."
+        return "\n".join([advice, *new[:50]]) if new else ""
+
+    def _accept_slips(self) -> None:
+        self._state.slips = sorted(found.identity for found in _slips(self._registry))
 
     @property
     def _run_key(self) -> str:
@@ -120,13 +133,16 @@ class _Tick:
         if disk is None:
             state.reloaded = ""
             return errors or None
+        problems = errors or self._new_slips(disk)
         # Reload broken files only if the last good ones will load. The UI then shows the errors.
         survives = not errors or (last_good.is_wanted(project) and last_good.recall(project))
         if survives and (state.reloaded != state.seen or time.time() > state.reloaded_at + _RELOAD_AGAIN_SECONDS):
             state.reloaded, state.reloaded_at = state.seen, time.time()
-            if _reload(self._context) and not errors:
+            if _reload(self._context) and not problems:
                 return "The files have changed and are valid. Reloading the code location."
-        return errors or "The files have changed and are valid. They take effect when the code location is next loaded."
+        return (
+            problems or "The files have changed and are valid. They take effect when the code location is next loaded."
+        )
 
     def _await_run(self) -> str | None:
         """The reason to wait while the last run goes on. All edits made meanwhile then share one run."""
@@ -154,6 +170,10 @@ class _Tick:
             self._context.log.warning(line)
             events.append(dg.AssetObservation(self._loaded.graph.keys[name], line, {"action_needed": line}))
         return events, "\n".join(list(lines.values())[:20])
+
+
+def _slips(registry: Registry) -> list[Diagnostic]:
+    return [d for d in registry.diagnostics if d.severity == "warning" and d.code in (*IGNORED_KEYS, *LOOSE_ENDS)]
 
 
 def _errors(diagnostics: Iterable[Diagnostic]) -> str:

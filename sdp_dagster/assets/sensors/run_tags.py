@@ -1,5 +1,7 @@
 """What a sensor and the run that it requests tell each other, through the run's tags."""
 
+from collections.abc import Mapping
+
 import dagster as dg
 
 from sdp_dagster.errors import EngineError
@@ -10,6 +12,8 @@ from sdp_runtime.spec.hashing import digest
 SPECS = "sdp/specs"
 # The run's answer: `matched` or `stale`.
 CHECKED = "sdp/specs_check"
+# The run reports the checks of its tables, though it has selected none.
+ALL_CHECKS = "sdp/all_checks"
 
 
 def specs_digest(registry: Registry) -> str:
@@ -31,3 +35,8 @@ def check_request(context: dg.AssetExecutionContext, registry: Registry) -> None
         )
     if CHECKED not in tags:
         context.instance.add_run_tags(run.run_id, {CHECKED: "matched"})
+
+
+def run_request(run_key: str, keys: list[dg.AssetKey], tags: Mapping[str, str]) -> dg.RunRequest:
+    """It names no check, since Dagster cannot start a run whose check an edit has removed meanwhile."""
+    return dg.RunRequest(run_key, asset_selection=keys, asset_check_keys=[], tags={**tags, ALL_CHECKS: "true"})

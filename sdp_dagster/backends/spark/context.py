@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from sdp_dagster.backends.spark.cancellation import Cancellation
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
+from sdp_dagster.changes.guard import Guard
 from sdp_dagster.errors import EngineError
 from sdp_runtime.spec import Session, Table
 
@@ -47,8 +48,7 @@ class Context:
     # Called only when there is work, since it may start the JVM.
     spark: Callable[[], SparkSession]
     lock: Callable[[str], AbstractContextManager[object]]
-    # Takes a table's applied spec and its new one, and says why the table must not run.
-    guard: Callable[[Table, Table], str | None]
+    guard: Guard
     external_writes: bool = False
     # Whether a warning about a file fails its table.
     strict: bool = False

@@ -7,6 +7,7 @@ from pyspark.sql import types as T
 
 from sdp_dagster.backends.spark.context import Context, TableReport, configured_session
 from sdp_dagster.backends.spark.errors import describe
+from sdp_dagster.backends.spark.json_paths import for_spark
 from sdp_dagster.backends.spark.schemas import extended, field_paths, find, merges, widened
 from sdp_dagster.backends.spark.secrets import scrubbed
 from sdp_dagster.backends.spark.sources.queries import answered, check_streaming
@@ -26,6 +27,7 @@ from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.transform import input_view, selected, with_audit
 from sdp_runtime.spec import Flow, Table
 from sdp_runtime.spec.formats.files import widens_types
+from sdp_runtime.spec.quoting import path_parts
 
 _CHANGE_FEED = {"_change_type": T.StringType(), "_commit_version": T.LongType(), "_commit_timestamp": T.TimestampType()}
 
@@ -59,7 +61,7 @@ class DryRun:
         table, store = specs[0], StateStore(self._context.warehouse, specs[0].name)
         stored = store.load()
         state = TableState() if stored is None or resetting or store.refresh_request(stored) else stored
-        check_edits(self._context, specs, state)
+        check_edits(self._context, specs, stored, resetting=state is not stored)
         spark = configured_session(self._context.spark(), table.session, {})
         schemas = {s.name: None if s.is_view else self._stored_schema(spark, s, state) for s in specs}
         for flow in table.flows:
@@ -118,10 +120,10 @@ def _written(rows: DataFrame, specs: list[Table], flow: Flow, stored: T.StructTy
     """What the flow gives the table, and its quarantine table."""
     table, rules = specs[0], Rules(specs[0], flow)
     check_stateless(rows, table, flow)
-    view = input_view(rows, table, flow)
+    view = input_view(rows, table, flow, for_spark)
     for sink in table.sinks if flow.is_input else ():
         try:
-            selected(view, sink)
+            selected(view, sink, for_spark)
         except Exception as error:
             error.add_note(f"The sink: {sink.name}.")
             raise
@@ -157,7 +159,11 @@ def _joined(stored: T.StructType | None, new: T.StructType, widen: bool) -> T.St
 
 def _check_layout(spec: Table, schema: T.StructType | None) -> None:
     names = {".".join(path).lower() for path in field_paths(schema)} if schema else set()
-    if schema and (missing := [n for n in (*spec.partition_columns, *spec.cluster_by) if n.lower() not in names]):
+    if schema and (
+        missing := [
+            n for n in (*spec.partition_columns, *spec.cluster_by) if ".".join(path_parts(n.lower())) not in names
+        ]
+    ):
         raise EngineError(
             f"{spec.name} is laid out by {', '.join(missing)}, and has no such column.",
             f"It has: {', '.join(schema.names)}.",

@@ -9,6 +9,7 @@ from sqlglot import exp, parse
 from sqlglot.errors import SqlglotError
 
 from sdp_dagster.backends.spark.context import configured_session
+from sdp_dagster.backends.spark.json_paths import query_rows
 from sdp_dagster.backends.spark.session.jars import connectors_for
 from sdp_dagster.backends.spark.session.start import spark_session
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
@@ -42,7 +43,7 @@ def run_query(sql: str, root: Path | str, spark_conf: Mapping[str, str]) -> Quer
     by_path, session, places = _with_paths(sql, warehouse)
     spark = spark_session(lambda: spark_conf, stores.log_folder / "spark.log", connectors_for((), False, *places))
     spark = configured_session(spark, session, {})
-    rows = spark.sql(by_path)
+    rows = query_rows(spark, by_path, lambda: [spark.read.format("delta").load(place) for place in places])
     # Two columns of one name would be one key.
     names = [f"{name}_{i}" if name in rows.columns[:i] else name for i, name in enumerate(rows.columns)]
     as_json = F.to_json(F.struct("*"), {"ignoreNullFields": "false", **_TIMES})

@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from sdp_dagster.project.expressions.dialect import BUILDER_ERRORS, for_parsing, parse_tokens
 from sdp_dagster.project.expressions.sql import BARE_FUNCTIONS, is_unit
 from sdp_dagster.sql.cursor import STRINGS, tokenize
-from sdp_runtime.spec.quoting import identifier, literal
+from sdp_runtime.spec.quoting import identifier, literal, path_parts
 from sdp_runtime.spec.secrets import REFERENCE
 
 _WORDS = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(\s+[A-Za-z]+)*")
@@ -32,7 +32,7 @@ def _is_free(word: str) -> bool:
 
 
 def dotted(path: str) -> str:
-    return ".".join(map(name, path.split(".")))
+    return ".".join(map(name, path_parts(path)))
 
 
 def names(columns: Iterable[str]) -> str:

@@ -156,6 +156,7 @@ def _unknown_option(block: Block, key: str, known: list[str], kind: str) -> None
     near = near.removeprefix("cloudFiles.") if near and block.from_sql else near
     fix = f'Rename it to "{near}".' if near else "Remove it."
     block.warning("unknown-field", key, f"{quoted(key)} is not an option of a {kind} source, and has no effect.", fix)
+    block.misspelt(key, near or "")
 
 
 def table_properties(block: Block | None) -> dict[str, str]:

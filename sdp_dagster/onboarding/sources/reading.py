@@ -9,6 +9,7 @@ from sdp_dagster.onboarding.sources import kafka
 from sdp_dagster.onboarding.sources.file_formats import check_schema
 from sdp_dagster.onboarding.sources.option_names import FILE_FORMATS
 from sdp_dagster.onboarding.sources.options import delta_options, file_options, snapshot_options
+from sdp_dagster.project.diagnostics import closest, quoted
 from sdp_dagster.project.documents.text import read_text
 from sdp_dagster.project.expressions.ddl import DdlError, parse_hints, parse_schema
 from sdp_dagster.project.reading.block import Block
@@ -75,7 +76,12 @@ def file_source(source: Source, details: Block, owner: Block, options_field: str
     written = {key.lower(): key for key in (options.members if options else ())}
     if options is None or not options.has(written.get("cloudfiles.format", "")):
         message = f'A cloudFiles source needs "cloudFiles.format" in "{options_field}".'
-        owner.error("missing-field", options_field, message, f"Add one of: {', '.join(FILE_FORMATS)}.")
+        typo = closest("cloudFiles.format", written.values(), 0.85) or written.get("format")
+        if options and typo and "cloudfiles.format" not in written:
+            message = f'{quoted(typo)} stands where "cloudFiles.format" is needed.'
+            options.error("missing-field", typo, message, 'Rename it to "cloudFiles.format".')
+        else:
+            owner.error("missing-field", options_field, message, f"Add one of: {', '.join(FILE_FORMATS)}.")
         return source
     if source.schema and evolution_mode(source).startswith("addNewColumns"):
         options.error(

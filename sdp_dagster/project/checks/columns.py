@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
 
 from sdp_dagster.onboarding.fields import CDC_COLUMN_LISTS
 from sdp_dagster.project.diagnostics import Diagnostics, closest, quoted
@@ -14,6 +13,7 @@ from sdp_dagster.project.lineage.columns import MORE, Column, Columns, keyed
 from sdp_dagster.project.reading.declared import Declared
 from sdp_runtime.spec import Cdc, Flow, Location, Sink, Table
 from sdp_runtime.spec.formats import format_of
+from sdp_runtime.spec.quoting import path_parts
 
 
 class ColumnChecker:
@@ -25,11 +25,16 @@ class ColumnChecker:
         # By the flow's id. A quarantine table has its owner's flows, and comes after it.
         self._inputs: dict[int, Columns] = {}
         self._members: dict[str, Columns] = {}
+        # The unknown names of this table and those above it, each with the column that was suggested for it.
+        self._reported: dict[str, str] = {}
+        self._reported_by: dict[str, dict[str, str]] = {}
 
     def check(self, declared: Declared) -> None:
         """Takes parents first."""
         table = declared.table
         views = []
+        self._reported = {key: near for name in table.upstream for key, near in self._reported_by.get(name, {}).items()}
+        self._reported_by[table.name] = self._reported
         for flow in table.flows if declared.whole and not table.quarantine_of else ():
             if flow.query:
                 view = self._query_view(declared, flow)
@@ -165,14 +170,19 @@ class ColumnChecker:
         paths = list(names)
         for name in paths:
             # A listed name with a dot is a column of that name, or a path into a struct.
-            path = name if isinstance(name, tuple) else (name,) if name.lower() in known else name.split(".")
+            path = name if isinstance(name, tuple) else _path(name, known)
             level = known
             for part in path:
                 if not level or part == "*" or (MORE.name in level and part.lower() not in level):
                     break
                 if part.lower() not in level:
-                    near = closest(part, (column.name for column in level.values()))
-                    choices = [column.name for column in islice(level.values(), 30)]
+                    # A select passes on a name that was reported, as if it were a column.
+                    wrong = self._reported if level is known else {}
+                    if any(wrong.get(key) == part.lower() for key in level):
+                        break
+                    choices = [column.name for key, column in level.items() if key not in wrong]
+                    near, choices = closest(part, choices), choices[:30]
+                    self._reported[part.lower()] = (near or "").lower()
                     fix = f'Did you mean "{near}"?' if near else f"The columns are: {', '.join(choices)}."
                     message = f"{what} uses {quoted('.'.join(path))}, which is not a column there."
                     self._diagnostics.error("unknown-column", at, message, fix)
@@ -183,3 +193,9 @@ class ColumnChecker:
         if kind not in self._members:
             self._members[kind] = keyed(Column(f.name, f.type) for f in struct_fields(kind))
         return self._members[kind]
+
+
+def _path(name: str, known: Columns) -> list[str]:
+    parts = path_parts(name)
+    whole = ".".join(parts)
+    return [whole] if whole.lower() in known else parts if len(parts) > 1 else whole.split(".")

@@ -1,10 +1,10 @@
 """Checks across rows: one definition per table, no cycles, sources that can be streamed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from sdp_dagster.project.diagnostics import Diagnostics, closest, shown
+from sdp_dagster.project.diagnostics import Diagnostics, closest, shown, some
 from sdp_dagster.project.project import Project
 from sdp_dagster.project.reading.declared import Declared
 from sdp_runtime.spec import Pipeline, StoragePath, Table
@@ -13,6 +13,7 @@ from sdp_runtime.spec.formats import format_of
 MAX_DATASETS = 1000
 # Finding each takes a pass over all tables.
 _MAX_CYCLES = 10
+_MEANT = "If it is an outside table, list it under `outside_tables` in sdp.yml."
 
 
 def parents_first(declared: Iterable[Declared], diagnostics: Diagnostics) -> list[Declared]:
@@ -42,7 +43,7 @@ def parents_first(declared: Iterable[Declared], diagnostics: Diagnostics) -> lis
     return list(by_name.values())
 
 
-def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None:
+def check_sources(tables: Mapping[str, Table], outside: Collection[str], diagnostics: Diagnostics) -> None:
     namesakes = defaultdict(list)
     by_schema = defaultdict(set)
     by_last = defaultdict(list)
@@ -52,7 +53,7 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
         namesakes[name.count("."), *name.split(".")[-2:]].append(name)
     for table in (t for t in tables.values() if not t.quarantine_of):
         for flow, source in ((f, s) for f in table.flows for s in f.sources):
-            if source.table is None or source.reader:
+            if source.table is None or source.reader or (source.table in outside and source.table not in tables):
                 continue
             parent = tables.get(source.table)
             if parent is None:
@@ -64,12 +65,12 @@ def check_sources(tables: Mapping[str, Table], diagnostics: Diagnostics) -> None
                 # A query takes the catalog and schema that its names lack from its file.
                 elsewhere = by_last[last] if flow.query else ()
                 if meant := f"{schema}.{near}" if near else next((n for n in elsewhere if n != table.name), None):
-                    fix = f"Did you mean {meant}?" + (
-                        "" if flow.query else " If it is an outside table, give its path."
-                    )
-                    diagnostics.warning("outside-source", source.origin, message, fix)
+                    diagnostics.warning("outside-source", source.origin, message, f"Did you mean {meant}? {_MEANT}")
                     if flow.query:
                         continue
+                elif by_schema[schema] and not source.path:
+                    fix = f"The project's tables in {schema} are: {some(sorted(by_schema[schema]))}. {_MEANT}"
+                    diagnostics.warning("outside-source", source.origin, message, fix)
                 # The same name with a catalog, or without.
                 for name in namesakes[3 - source.table.count("."), *source.table.split(".")[-2:]][:10]:
                     message = f"{table.name} reads {source.table}, which no row defines. There is a {name}."

@@ -253,14 +253,10 @@ def _members(items: list[Node], diagnostics: Diagnostics) -> dict[str, Node]:
                 if not isinstance(parent.value, dict):
                     raise _Refused("syntax", key.at.line, "`<<` merges only maps.", "Point it at a map.")
                 parents.append(parent.value)
-        elif name in members:
-            diagnostics.error(
-                "duplicate-key",
-                key.at,
-                f"The key {quoted(name)} is also on line {members[name].at.line}, and one would be lost.",
-                "Remove or rename one of them.",
-            )
         else:
+            if name in members:
+                message = f"The key {quoted(name)} is also on line {members[name].at.line}, whose value has no effect."
+                diagnostics.warning("duplicate-key", key.at, message, "Remove or rename one of them.")
             members[name] = node if node.at is key.at else Node(node.value, key.at)
     if not parents:
         return members

@@ -10,7 +10,7 @@ from sdp_runtime.spec import Cdc, Flow, Source, Table
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.formats.files import FILE_METADATA, fixed_columns, partition_columns, rescue_column
 from sdp_runtime.spec.model import AUDIT_TIME
-from sdp_runtime.spec.quoting import literal
+from sdp_runtime.spec.quoting import literal, path_parts
 
 CHANGE_FEED = {"_change_type": "string", "_commit_version": "bigint", "_commit_timestamp": "timestamp"}
 
@@ -156,6 +156,6 @@ def _merged(cdc: Cdc, view: Columns) -> Columns:
     kept = {key: column for key, column in (listed | view).items() if key in (listed or view) and key not in left_out}
     if cdc.scd_type == 1:
         return kept
-    inputs = tuple(pair for part in cdc.sequence_by for pair in view.get(part.lower().split(".")[0], MORE).inputs)
-    kind = view.get(cdc.sequence_by[0].lower(), MORE).type if len(cdc.sequence_by) == 1 else ""
+    inputs = tuple(pair for part in cdc.sequence_by for pair in view.get(path_parts(part.lower())[0], MORE).inputs)
+    kind = view.get(".".join(path_parts(cdc.sequence_by[0].lower())), MORE).type if len(cdc.sequence_by) == 1 else ""
     return kept | keyed(Column(name, kind, inputs) for name in ("__START_AT", "__END_AT"))

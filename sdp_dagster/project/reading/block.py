@@ -14,9 +14,11 @@ from sdp_dagster.project.expressions import sql
 from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.project.settings.paths import fetchable, is_remote
 from sdp_runtime.spec import Location, StoragePath
+from sdp_runtime.spec.quoting import path_parts, written_path
 
 FLAG_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,254}")
+_LISTED = re.compile(r"(?:(?<![^\s,.])`(?:[^`]|``)*+`|[^,])+")
 _MAX_PATH = 4096
 # In these options, white space is the value.
 _VERBATIM = {"sep", "delimiter", "linesep", "quote", "escape", "comment", "nullvalue", "emptyvalue"}
@@ -47,9 +49,15 @@ class Block:
 
     def error(self, code: Code, name: str, message: str, fix: str) -> None:
         self.report("error", code, self.at(name), message, fix)
+        if code == "missing-field":
+            self.scope.diagnostics.is_about_missing((id(self.members), self.key(name)))
 
     def warning(self, code: Code, name: str, message: str, fix: str) -> None:
         self.report("warning", code, self.at(name), message, fix)
+
+    def misspelt(self, key: str, meant: str) -> None:
+        """Says so of the key that was just reported. If `meant` is reported as missing, the two become one error."""
+        self.scope.diagnostics.is_about_misspelt((id(self.members), meant), key)
 
     def key(self, name: str) -> str:
         return name.replace("{env}", self._env)
@@ -113,8 +121,8 @@ class Block:
         found = (((self._scalar(name, item) or "").strip(), item.at) for item in nodes)
         return [(text, at) for text, at in found if text]
 
-    def columns(self, name: str) -> tuple[str, ...]:
-        """From a list, `a, b` or `['a', 'b']`."""
+    def columns(self, name: str, paths: bool = False) -> tuple[str, ...]:
+        """From a list, `a, b` or `['a', 'b']`. Where they may be `paths` into structs, they keep needed backticks."""
         names = []
         for text, at in self.items(name):
             if text.startswith("["):
@@ -124,7 +132,8 @@ class Block:
                 except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                     self._wrong(name, at, f"a list of columns, not {quoted(text)}")
                     continue
-            names += [part.strip().strip("`") for part in text.split(",") if part.strip()]
+            for item in filter(None, map(str.strip, _LISTED.findall(text))):
+                names.append((written_path if paths and "`" in item else ".".join)(path_parts(item)))
         return tuple({name.lower(): name for name in names}.values())
 
     def expressions(self, name: str, select: bool = False) -> dict[str, Location]:

@@ -49,6 +49,13 @@ class SettingsFile:
             except ValidationError as invalid:
                 # Go on without the bad settings, so that the other files are checked too.
                 errors = invalid.errors()
+                # A misspelt setting is not also a missing one.
+                strays = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
+                removed.update(
+                    at
+                    for at in (error["loc"] for error in errors if error["type"] == "missing")
+                    if closest(str(at[-1]), [str(stray[-1]) for stray in strays if stray[:-1] == at[:-1]])
+                )
                 for error in (error for error in errors if error["loc"] not in removed):
                     self._report(error["loc"], error["type"], error["msg"])
                 removed.update(error["loc"] for error in errors)

@@ -220,6 +220,7 @@ class Settings(Model):
 
     onboarding: Listed[str] = setting("The onboarding files, or patterns for them, from this file's folder.", [])
     sql: Listed[SqlFiles] = setting("Lakeflow SQL files, and the group of their tables.", [])
+    outside_tables: Listed[str] = setting("Tables that are read on purpose, though the files do not define them.", [])
     conventions: Annotated[Literal["medallion"] | None, Lower] = setting(
         "House rules that `validate` checks, and whose properties and audit columns are supplied."
     )

@@ -62,6 +62,7 @@ def revise(
         changed = [d for d in unit if d.name not in old or version(d) != version(old[d.name])]
         refusals = (guard(*as_deployed(old[d.name], d)) for d in changed if d.name in old)
         refusal = next(filter(None, refusals), None)
+        slips = (guard(*as_deployed(old[d.name], d), resetting=True) for d in changed if d.name in old)
         if not changed:
             pass
         elif any(dataset.name in left_out for dataset in unit):
@@ -72,7 +73,7 @@ def revise(
             else:
                 revision.blocked[owner] = "It was taken out of the pipeline. To put it back, run `sdp-dagster deploy`."
             held.add(owner)
-        elif refusal and owner not in resetting:
+        elif refusal and (owner not in resetting or any(slips)):
             revision.blocked[owner] = refusal
             held.add(owner)
         elif rivals := sorted({taken[name] for d in changed for name in d.local_names if name in taken}):

@@ -7,7 +7,7 @@ from sdp_dagster.backends.spark.sources.base import Checkpoint, Writer
 from sdp_dagster.backends.spark.sources.stream import StreamReader
 from sdp_dagster.backends.spark.warehouse.delta.log import has_only_appends, last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable
-from sdp_dagster.backends.spark.warehouse.state import StateStore
+from sdp_dagster.backends.spark.warehouse.state import StateStore, stored_outputs
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.spec import Source
@@ -75,7 +75,12 @@ def locate(context: Context, source: Source, report: TableReport, whole: bool = 
 
 
 def _outside_table(context: Context, source: Source, name: str) -> AnyPath:
-    path = context.warehouse.table_path(name)
+    state = StateStore(context.warehouse, name).load()
+    # A quarantine table's record is in that of its owner.
+    path, output = context.warehouse.table_path(name), state.outputs.get(name) if state else None
+    output = output or (stored_outputs(context.warehouse).get(name) if last_commit(path) else None)
+    if output and output.applied and last_commit(path) and (refusal := context.guard.frozen(output.applied)):
+        raise EngineError(refusal)
     if last_commit(path) is None and source.path:
         path = context.warehouse.path(source.path.resolved)
     if last_commit(path) is None:

@@ -7,6 +7,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from sdp_dagster.backends.spark.context import Context, TableReport
+from sdp_dagster.backends.spark.json_paths import query_rows
 from sdp_dagster.backends.spark.sources.base import Checkpoint, Reader, Writer
 from sdp_dagster.backends.spark.sources.delta import locate
 from sdp_dagster.backends.spark.sources.files.reader import FileReader
@@ -28,7 +29,8 @@ def answered(spark: SparkSession, table: Table, flow: Flow, frames: Sequence[Dat
     with ExitStack() as stack:
         views = [stack.enter_context(temp_view(frame.select("*"))) for frame in frames]
         try:
-            rows = without_audit_twins(spark.sql(flow.query.text(lambda at, _: views[at])), table)
+            text = flow.query.text(lambda at, _: views[at])
+            rows = without_audit_twins(query_rows(spark, text, lambda: frames), table)
         except AnalysisException as error:
             error.add_note(f"The query: {flow.origin}.")
             raise

@@ -11,18 +11,21 @@ from operator import and_, or_
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from sdp_dagster.backends.spark.context import TableReport
+from sdp_dagster.backends.spark.json_paths import for_spark
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.tables.merge import END, PRESENT, START, content, merge, narrowed, stored_columns
 from sdp_dagster.backends.spark.tables.output import Output
+from sdp_dagster.backends.spark.tables.text_order import check_text_order, has_text
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, version_of
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.transform import column, is_true
 from sdp_runtime.spec import Cdc
-from sdp_runtime.spec.quoting import nested
+from sdp_runtime.spec.quoting import reference
 
 # The log's own columns. They come first, where Delta keeps statistics.
 _BATCH, _OPERATION, _SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequence"
@@ -38,35 +41,53 @@ class ChangeApplier:
         self._report = report
         self._keys = [column(key) for key in cdc.keys]
 
-    def measures(self) -> dict[str, Column]:
+    def measures(self, changes: DataFrame) -> dict[str, Column]:
         """Predicates over change rows that a batch counts."""
-        parts = [F.col(nested(part)) for part in self._cdc.sequence_by]
+        parts, where = _sequence_parts(self._cdc, changes), self._cdc.where
         # Longer or zero-padded numbers, such as 20260131, tend to have one width and sort well.
         counters = ((F.typeof(p) == "string") & p.cast("string").rlike(r"^[1-9]\d{0,6}$") for p in parts)
         null_key = ~reduce(and_, (key.isNotNull() for key in self._keys))
         found = {
-            "null_keys": null_key & (_operation(self._cdc) != "truncate"),
+            "null_keys": null_key & (_operation(self._cdc, changes) != "truncate"),
             "text_sequences": reduce(or_, counters),
             "null_sequences": reduce(and_, (part.isNull() for part in parts)),
         }
-        return found | ({"outside_where": ~is_true(self._cdc.where)} if self._cdc.where else {})
+        return found | ({"outside_where": ~is_true(for_spark(where, changes))} if where else {})
 
     def prepare(self, changes: DataFrame) -> DataFrame:
         """Makes the target and the log ready, and returns the changes as events."""
         spark = changes.sparkSession
         rows, events = shaped(self._cdc, changes)
         log = DeltaTable(spark, self._log)
-        if not self._target.exists:
-            log.replace(events)
-        elif last_commit(self._log) is None:
+        if self._target.exists and last_commit(self._log) is None:
             raise EngineError(
                 f"Its CDC state {self._log} is gone, so late events could not be placed.",
                 "Restore the folder, or run a full refresh.",
             )
+        self._check_order(events, log)
+        if not self._target.exists:
+            log.replace(events)
         self._target.admit(rows)
         if self._target.widens:
             log.widen(events.schema)
         return log.admit(events)
+
+    def _check_order(self, events: DataFrame, log: DeltaTable) -> None:
+        """Before anything is written, so that the column can still get a type without a full refresh."""
+        kind = events.schema[_SEQUENCE].dataType
+        if not has_text(kind):
+            return
+        keys = [key.alias(f"key{i}") for i, key in enumerate(self._keys)]
+        columns = (*keys, F.col(_SEQUENCE).alias("sequence"), (F.col(_OPERATION) == "truncate").alias("is_truncate"))
+        changes = events.select(*columns)
+        if (
+            self._target.exists
+            and (logged := log.read()).schema[_SEQUENCE].dataType.simpleString() == kind.simpleString()
+        ):
+            # A truncate comes before or after the changes of every key.
+            logged = logged if self._cdc.apply_as_truncates else self._of_keys(logged, events.select(*self._keys))
+            changes = changes.union(logged.select(*columns))
+        check_text_order(changes, self._cdc, has_rows=self._target.exists)
 
     def apply(self, events: DataFrame, txn: Txn) -> None:
         log, batch = DeltaTable(events.sparkSession, self._log), f"{txn.app_id}/{txn.version}"
@@ -141,7 +162,7 @@ class ChangeApplier:
         return ranked.where("__sdp_wins").drop("__sdp_wins", "__sdp_content")
 
     def _filled(self, history: DataFrame, names: list[str]) -> DataFrame:
-        """With `ignore_null_updates`, a NULL takes the last value since the key's last delete."""
+        """With `ignore_null_updates`, a NULL takes the last value since the key's last delete, also in a struct."""
         cdc = self._cdc
         if not cdc.ignore_null_updates:
             return history
@@ -155,9 +176,14 @@ class ChangeApplier:
             "__sdp_life", F.count_if(~upsert).over(Window.partitionBy(*self._keys).orderBy(_SEQUENCE))
         )
         life = Window.partitionBy(*self._keys, F.col("__sdp_life")).orderBy(_SEQUENCE)
-        return lives.withColumns(
-            {name: F.last(F.when(upsert, column(name)), ignorenulls=True).over(life) for name in sticky}
-        )
+
+        def last(value: Column, kind: T.DataType) -> Column:
+            if not isinstance(kind, T.StructType):
+                return F.last(F.when(upsert, value), ignorenulls=True).over(life)
+            fields = (last(value[field.name], field.dataType).alias(field.name) for field in kind)
+            return F.when(F.bool_or(upsert & value.isNotNull()).over(life), F.struct(*fields))
+
+        return lives.withColumns({name: last(column(name), history.schema[name].dataType) for name in sticky})
 
     def _latest(self, history: DataFrame, names: list[str]) -> DataFrame:
         following = F.lead(_OPERATION).over(Window.partitionBy(*self._keys).orderBy(_SEQUENCE))
@@ -190,13 +216,13 @@ class ChangeApplier:
 def shaped(cdc: Cdc, changes: DataFrame) -> tuple[DataFrame, DataFrame]:
     """The changes with the columns of the table, and as events for the log."""
     names = stored_columns(cdc, changes.columns)
-    parts = [F.col(nested(part)) for part in cdc.sequence_by]
+    parts = _sequence_parts(cdc, changes)
     sequence = parts[0] if len(parts) == 1 else F.struct(*parts)
     values = [column(name) for name in names]
 
     interval = [sequence.alias(START), sequence.alias(END)] if cdc.scd_type == 2 else []
     events = changes.select(
-        F.lit("").alias(_BATCH), _operation(cdc).alias(_OPERATION), sequence.alias(_SEQUENCE), *values
+        F.lit("").alias(_BATCH), _operation(cdc, changes).alias(_OPERATION), sequence.alias(_SEQUENCE), *values
     )
     return changes.select(*values, *interval), events
 
@@ -210,9 +236,13 @@ def _position() -> Column:
     return F.struct(F.col(_SEQUENCE).alias("at"))
 
 
-def _operation(cdc: Cdc) -> Column:
+def _sequence_parts(cdc: Cdc, changes: DataFrame) -> list[Column]:
+    return [F.col(reference(part, changes.columns)) for part in cdc.sequence_by]
+
+
+def _operation(cdc: Cdc, changes: DataFrame) -> Column:
     return (
-        F.when(is_true(cdc.apply_as_truncates or "false"), "truncate")
-        .when(is_true(cdc.apply_as_deletes or "false"), "delete")
+        F.when(is_true(for_spark(cdc.apply_as_truncates or "false", changes)), "truncate")
+        .when(is_true(for_spark(cdc.apply_as_deletes or "false", changes)), "delete")
         .otherwise("upsert")
     )

@@ -42,11 +42,11 @@ def recorded_checks(table: Table, state: TableState | None) -> dict[str, RuleCou
     return {rule.check: counts[rule_key(rule)] for rule in table.checks if rule_key(rule) in counts}
 
 
-def check_edits(context: Context, specs: Iterable[Table], state: TableState) -> None:
+def check_edits(context: Context, specs: Iterable[Table], state: TableState | None, resetting: bool) -> None:
     for spec in specs:
-        output = state.outputs.get(spec.name)
+        output = state.outputs.get(spec.name) if state else None
         exists = output and (output.delta_id or (output.may_adopt and last_commit(context.location(spec))))
-        if output and exists and output.applied and (refusal := context.guard(output.applied, spec)):
+        if output and exists and output.applied and (refusal := context.guard(output.applied, spec, resetting)):
             raise EngineError(refusal)
 
 
@@ -93,7 +93,7 @@ class TableRun:
             self._report.note("A full refresh that had not begun is withdrawn: `pipelines.reset.allowed` is false.")
             refresh = None
         state = self._state = TableState(refreshed_by=refresh) if refresh or stored is None else stored
-        check_edits(self._context, self._specs, state)
+        check_edits(self._context, self._specs, stored, resetting=state is not stored)
         flows = [f for f in self._table.flows if not (f.once and self._has_run(f))]
         readers = [(flow, reader_for(self._context, self._table, flow, self._report)) for flow in flows]
         # Before any reading, so that a file which lands during the run is new to the next one.

@@ -5,6 +5,7 @@ from pathlib import Path
 from pyspark.sql import DataFrame, SparkSession
 
 from sdp_dagster.backends.spark.context import Context
+from sdp_dagster.backends.spark.json_paths import for_spark
 from sdp_dagster.backends.spark.secrets import read_secret
 from sdp_dagster.backends.spark.sources.kafka import check_brokers
 from sdp_dagster.backends.spark.tables.caching import held
@@ -50,7 +51,7 @@ class SinkWriter:
 
     def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         self._context.cancellation.check()
-        with held(selected(input_view(rows, self._table, self._flow), self._sink)) as sent:
+        with held(selected(input_view(rows, self._table, self._flow, for_spark), self._sink, for_spark)) as sent:
             if count := sent.count():
                 self._send(sent, txn)
                 self.rows_written += count

@@ -29,7 +29,7 @@ class SnapshotApplier:
         self._report = report
         self._version = version
 
-    def measures(self) -> dict[str, Column]:
+    def measures(self, _: DataFrame) -> dict[str, Column]:
         return {"null_keys": ~reduce(and_, (column(key).isNotNull() for key in self._cdc.keys))}
 
     def prepare(self, snapshot: DataFrame) -> DataFrame:

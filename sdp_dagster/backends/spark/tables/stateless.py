@@ -6,6 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sdp_dagster.backends.spark.json_paths import for_spark
 from sdp_dagster.backends.spark.schemas import relaxed
 from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.transform import input_view
@@ -17,7 +18,7 @@ _ACROSS_ROWS = ("Aggregate", "Deduplicate", "Distinct", "GlobalLimit", "Window",
 def check_stateless(like: DataFrame, table: Table, flow: Flow) -> None:
     if flow.transform is None or flow.kind == "snapshot":
         return
-    rows = input_view(as_stream(like), table, flow)
+    rows = input_view(as_stream(like), table, flow, for_spark)
     if names_its_file(rows):
         raise EngineError(
             f"The hook {flow.transform} calls input_file_name(), which is empty here and refused by Unity Catalog.",

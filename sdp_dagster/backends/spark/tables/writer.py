@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from sdp_dagster.backends.spark.context import TableReport
 from sdp_dagster.backends.spark.errors import RuleViolation, describe
+from sdp_dagster.backends.spark.json_paths import for_spark
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.tables.cdc import ChangeApplier
 from sdp_dagster.backends.spark.tables.outbox import Outbox
@@ -40,11 +41,11 @@ def now() -> str:
 def apply_rules(view: DataFrame, rules: Rules) -> DataFrame:
     """An input view, judged. An error names its rule."""
     try:
-        return rules.judge(view)
+        return rules.judge(view, for_spark)
     except AnalysisException:
         for rule in rules.expectations:
             try:
-                view.where(is_true(rule.condition))
+                view.where(is_true(for_spark(rule.condition, view)))
             except AnalysisException as error:
                 raise EngineError(
                     f"The rule {rule.name} ({rule.origin}) cannot be evaluated: {describe(error)}"
@@ -53,7 +54,7 @@ def apply_rules(view: DataFrame, rules: Rules) -> DataFrame:
 
 
 def stored_in_quarantine(rows: DataFrame, table: Table) -> DataFrame:
-    return with_audit(rows.where(table.predicate) if table.predicate else rows, table)
+    return with_audit(rows.where(for_spark(table.predicate, rows)) if table.predicate else rows, table)
 
 
 class FlowWriter:
@@ -131,7 +132,7 @@ class FlowWriter:
         if not self._is_checked:
             check_stateless(rows, self._main.spec, self._flow)
             self._is_checked = True
-        return apply_rules(input_view(rows, self._main.spec, self._flow), self._rules)
+        return apply_rules(input_view(rows, self._main.spec, self._flow, for_spark), self._rules)
 
     def _is_as_good_as_cached(self, judged: DataFrame) -> bool:
         """The file reader has cached its rows. Rules can be run on them again, if they look at no clock or dice."""
@@ -167,7 +168,7 @@ class FlowWriter:
             "rows_quarantined": rules.is_quarantined(),
         }
         measures |= {"rows_filtered": rules.is_filtered()} if self._main.spec.predicate else {}
-        for name, measure in applier.measures().items() if applier else ():
+        for name, measure in applier.measures(judged).items() if applier else ():
             measures[name] = measure & rules.is_kept()
         verdicts = [v for r in rules.expectations for v in (~rules.verdict(r), rules.verdict(r))]
         row = iter(judged.agg(*map(F.count_if, [*measures.values(), *verdicts])).collect()[0])

@@ -19,7 +19,7 @@ from sdp_dagster.errors import FULL_REFRESH, EngineError
 from sdp_runtime.flows.transform import column
 from sdp_runtime.spec.formats.files import WIDENING_PROPERTY
 from sdp_runtime.spec.properties import MAPPING, NEEDS_MAPPING
-from sdp_runtime.spec.quoting import delta_path, identifier, identifiers, literal
+from sdp_runtime.spec.quoting import delta_path, identifier, identifiers, literal, reference
 
 _FEED = "delta.enablechangedatafeed"
 
@@ -89,7 +89,7 @@ class DeltaTable:
         later = {name: properties.pop(name) for name in held_back(like.schema, layout)}
         clauses = [
             layout.partition_by and f"PARTITIONED BY ({identifiers(layout.partition_by)})",
-            layout.cluster_by and f"CLUSTER BY ({identifiers(layout.cluster_by)})",
+            layout.cluster_by and f"CLUSTER BY ({_references(layout.cluster_by, like.columns)})",
             layout.comment and f"COMMENT {literal(layout.comment)}",
             properties and f"TBLPROPERTIES ({_pairs(properties)})",
         ]
@@ -126,7 +126,7 @@ class DeltaTable:
         self._alter(f"ALTER COLUMN {identifiers([name])} COMMENT {literal(comment)}")
 
     def set_clustering(self, columns: Sequence[str]) -> None:
-        self._alter(f"CLUSTER BY ({identifiers(columns)})" if columns else "CLUSTER BY NONE")
+        self._alter(f"CLUSTER BY ({_references(columns, self.read().columns)})" if columns else "CLUSTER BY NONE")
 
     def widen(self, like: StructType) -> list[str]:
         """Widens the columns that are too narrow for such rows, and says which. No file is rewritten."""
@@ -243,3 +243,7 @@ def held_back(schema: StructType, layout: TableSettings) -> list[str]:
 
 def _pairs(properties: Mapping[str, str]) -> str:
     return ", ".join(f"{literal(key)} = {literal(value)}" for key, value in properties.items())
+
+
+def _references(paths: Sequence[str], columns: Sequence[str]) -> str:
+    return ", ".join(reference(path, columns) for path in paths)
