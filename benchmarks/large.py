@@ -37,6 +37,7 @@ def orders(spark, count, step=1, seq=1):
 def run(folder, repeats):
     spark = configured_session(spark_session(dict, folder / "spark.log"), Session(), {})
     yield from _ingestion(spark, folder / "ingestion", repeats)
+    yield from _csv(spark, folder / "csv", repeats)
     yield from _changes(spark, folder / "changes", repeats)
 
 
@@ -93,6 +94,32 @@ def _ingestion(spark, folder, repeats):
     yield Row(work, found["ours"], name, found["hand"], 0.7)
     yield Row("The same, with `_rescued_data`", found["rescuing"], name, found["hand"], 1.2)
     yield Row("Spark alone: one read and write, no rules", found["plain"], name, found["hand"], None)
+
+
+def _csv(spark, folder, repeats):
+    landing, hand, digests = str(folder / "landing/t"), folder / "hand", set()
+    write(folder / "onboarding.json", [bronze("t", "csv", options={"header": "true"})])
+    write(folder / "table.ddl", DDL)
+
+    def ours():
+        shutil.rmtree(folder / ".sdp", ignore_errors=True)
+        seconds = timed(lambda: refresh(folder))
+        digests.add(_digest(spark, stored(folder, "b.t")))
+        return seconds
+
+    def plain():
+        shutil.rmtree(hand, ignore_errors=True)
+        seconds = timed(lambda: spark.read.csv(landing, DDL, header=True).write.format("delta").save(str(hand)))
+        digests.add(_digest(spark, str(hand)))
+        return seconds
+
+    for count, turns in ((ROWS // 50, 1), (ROWS, repeats)):
+        rows = orders(spark, count).withColumn("customer", F.replace("customer", F.lit("-"), F.lit(", ")))
+        rows.write.csv(landing, "overwrite", header=True)
+        digests.clear()
+        found = medians({"plain": plain, "ours": ours}, turns)
+    require(len(digests) == 1, "the CSV rows")
+    yield Row(f"{SIZE} CSV rows, a quoted value in each", found["ours"], "Spark's read and write", found["plain"], None)
 
 
 def _changes(spark, folder, repeats):

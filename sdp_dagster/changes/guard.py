@@ -39,7 +39,9 @@ class Guard:
         lost = [quoted(rule.name) for rule in guarding if kept.isdisjoint((rule.name, rule.condition))]
         gained = set(wanted.ignored_keys) - set(applied.ignored_keys) if lost else set()
         slip = next((found for found in self._registry.diagnostics if gained and found.identity in gained), None)
-        return slip and (
+        if slip is None:
+            return None
+        return (
             f"{wanted.name} has lost the rule {some(lost)}, and nothing was written. That may be a slip, because of "
             f"{shown(slip.at)}: {slip.message} {slip.fix} If the rule is meant to go, remove that key too."
         )

@@ -53,7 +53,7 @@ def test_source_folders_are_external_assets(example):
 def test_each_expectation_is_a_check_and_only_fail_rules_block(example):
     specs = [spec for asset in example.assets for spec in getattr(asset, "check_specs", ())]
 
-    assert len(specs) == 9
+    assert len(specs) == 9 + sum(spec.name == "clean_files" for spec in specs) == 12
     assert [(s.asset_key, s.name) for s in specs if s.blocking] == [(key("retail.bronze.orders"), "has_order_id")]
 
 
@@ -93,7 +93,7 @@ def test_awkward_names_and_outside_tables_load(project):
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()
     assert {graph.get(key(name)).group_name for name in ("b.a", "b.b", "s.c")} == {"class_", "Sales___Co_", "bronze"}
-    assert len(graph.asset_check_keys) == 3
+    assert len(graph.asset_check_keys) == 5
     assert len(graph.external_asset_keys) == 3
     assert key("outside.table") in graph.external_asset_keys
 

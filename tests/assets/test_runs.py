@@ -56,6 +56,7 @@ def test_a_run_records_counts_schema_versions_and_checks(lake):
         "positive": (False, "WARN"),
         "has_id": (True, "ERROR"),
         "negative": (False, "WARN"),
+        "clean_files": (True, "WARN"),
     }
     small = checks(first)["small"]
     assert values(small.metadata, "rule", "passed_rows", "failed_rows") == ["id < 5", 2, 1]
@@ -135,7 +136,46 @@ def test_an_unknown_count_is_no_pass_and_holds_up_no_other_group(lake):
     run = execute(lake)
 
     assert run.success
-    assert list(checks(run)) == ["any"]
+    assert list(checks(run)) == ["clean_files", "any"]
     # The groups g -> other -> g form a circle, which Dagster breaks by splitting a step.
     assert list(materializations(run)) == ["b.t", "s.far", "s.back"]
     assert lake.rows("s.back") == [(1,)]
+
+
+def test_only_the_tables_that_read_a_failed_one_are_skipped_in_any_group(cloud, instance):
+    cloud.bronze("good")
+    cloud.bronze("bad", rules={"expect_or_fail": {"never": "false"}})
+    cloud.silver("good", "b.good", rules={"expect": {"r": "true"}}, data_flow_group="second")
+    cloud.silver("bad", "b.bad", data_flow_group="second")
+    cloud.bronze("apart", data_flow_group="zone")
+    cloud.sql("CREATE MATERIALIZED VIEW both AS SELECT * FROM s.good, b.apart;", group="third")
+    cloud.run()
+    cloud.flows[1]["bronze_partition_columns"] = "id"
+
+    run, results = execute(cloud, instance=instance), cloud.attempt()
+
+    assert not run.success
+    assert sorted(materializations(run)) == ["b.apart", "b.good", "s.good", "x.both"]
+    assert len(run.get_asset_materialization_events()) == 4
+    assert (results["s.bad"].status, results["s.bad"].error) == ("skipped", "b.bad did not finish.")
+    assert [name for name, result in results.items() if not result.ok] == ["b.bad", "s.bad"]
+
+
+def test_a_warning_about_files_is_seen_until_clean_ones_come_and_strict_stops_it(lake, instance):
+    lake.bronze("t", "id INT, day DATE", "csv", rules={"expect": {"small": "id < 0"}})
+    lake.land("t", "1,31.01.2026\n")
+
+    (strict,) = lake.command("materialize", "--strict", status=1)["tables"]
+    assert ("`dateFormat: dd.MM.yyyy`" in strict["error"], lake.path("b.t").exists()) == (True, False)
+
+    ending = " ".join(lake.invoke("materialize").rpartition("3 warnings:")[2].split())
+    assert ending.startswith("b.t: small: 1 of 1 rows failed")
+    assert ending.endswith("`dateFormat: dd.MM.yyyy`.")
+
+    idle = checks(execute(lake))["clean_files"]
+    assert (idle.passed, idle.severity.value, "Malformed records: 1" in idle.description) == (False, "WARN", True)
+    lake.land("t", "2,2026-01-31\n")
+    # As a sensor requests it.
+    run = execute(lake, ["b.t"], set(), instance=instance, tags={"sdp/all_checks": "true"})
+    record = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key("b.t"), "clean_files"))
+    assert (record.run_id, record.evaluation.passed) == (run.run_id, True)

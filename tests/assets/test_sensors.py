@@ -47,10 +47,9 @@ class Sensor:
     def launch(self):
         """Like every run, it loads the files anew."""
         job = build_definitions(self._project.save()).resolve_implicit_global_asset_job_def()
-        selection = self.request.asset_selection
-        return job.execute_in_process(
-            instance=self._instance, asset_selection=selection, tags=self.tags, raise_on_error=False
-        )
+        assets, checks = self.request.asset_selection, self.request.asset_check_keys
+        job = job.get_subset(asset_selection=set(assets), asset_check_selection=set(checks))
+        return job.execute_in_process(instance=self._instance, tags=self.tags, raise_on_error=False)
 
     def pretend(self, status):
         return self._instance.add_run(dg.DagsterRun("job", tags=self.tags, status=status))
@@ -145,6 +144,32 @@ def test_a_run_that_finds_other_specs_writes_nothing_and_is_requested_again(clou
     assert watched.tick() is None
 
 
+def test_a_run_whose_rule_has_been_removed_meanwhile_is_stale_like_any_other(cloud, watched, instance):
+    cloud.write("t.bronze.rules.json", {"expect": {"r": "id > 1", "brief": "true"}})
+    assert watched.settle() == ["b.t", "s.t"]
+    cloud.write("t.bronze.rules.json", {"expect": {"r": "id > 1"}})
+
+    stale = watched.launch()
+
+    assert instance.get_run_by_id(stale.run_id).tags["sdp/specs_check"] == "stale"
+    assert watched.settle() == ["b.t", "s.t"]
+    assert watched.launch().success
+
+
+def test_an_edit_with_a_new_ignored_key_or_a_loose_end_starts_nothing(cloud, watched):
+    cloud.write("t.bronze.rules.json", {"expcet": RULES["expect"]})
+    assert watched.settle() is None
+    assert 'Rename it to "expect"' in watched.message
+
+    cloud.write("t.bronze.rules.json", RULES)
+    cloud.silver("more", "b.nothing")
+    assert watched.settle() is None
+    assert "b.nothing, which no row defines" in watched.message
+
+    cloud.flows[-1]["bronze_table"] = "other"
+    assert watched.settle() == ["s.more"]
+
+
 def test_restarts_and_edits_during_a_run_neither_lose_nor_double_one(cloud, watched, instance):
     cloud.bronze("a")
     watched.reload()
@@ -217,6 +242,11 @@ def test_new_local_files_run_their_tables_and_dependants(project, instance):
 
     instance.report_run_failed(run)
     assert [sensor.tick(), sensor.tick()] == [["b.other"], None]
+
+    sensor.pretend(dg.DagsterRunStatus.CANCELED)
+    assert sensor.tick() == ["b.other"]
+    sensor.pretend(dg.DagsterRunStatus.FAILURE)
+    assert [sensor.tick(), "failed. Its files are tried again" in sensor.message] == [None, True]
 
 
 def test_new_files_in_a_volume_run_their_tables(cloud, instance):

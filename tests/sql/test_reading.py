@@ -234,7 +234,11 @@ def test_lineage_checks_and_jobs_in_dagster(shop):
     graph, key = definitions.resolve_asset_graph(), dg.AssetKey(["x", "v"])
     node = graph.get(key)
     assert {k.to_user_string() for k in node.parent_keys} == {"b/orders", "b/customers", "files/rates_csv"}
-    assert (node.group_name, node.tags["layer"], [c.name for c in node.check_keys]) == ("reports", "gold", ["paid"])
+    assert (node.group_name, node.tags["layer"], [c.name for c in node.check_keys]) == (
+        "reports",
+        "gold",
+        ["clean_files", "paid"],
+    )
     lineage = node.metadata["dagster/column_lineage"].deps_by_column
     assert {name: {(d.asset_key.path[-1], d.column_name) for d in deps} for name, deps in lineage.items()} == {
         "name": {("customers", "name")},

@@ -1,7 +1,6 @@
 """The sensor that runs the tables with new files, and their dependants."""
 
 from dataclasses import replace
-from typing import Any
 
 import dagster as dg
 
@@ -14,8 +13,6 @@ from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import some
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.hashing import digest
-
-_MAX_FALSE_STARTS = 3
 
 
 def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
@@ -36,8 +33,8 @@ def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
             return dg.SensorResult(skip_reason="Waiting for the last run.")
         # A mark stands for the files of one flow that a run has been requested for.
         backend, marks = loaded.backend(), state.get("marks", {})
-        earlier = state.pop("earlier_marks", {})
-        if run and earlier and _left_files_untried(context.instance, run, state):
+        earlier = state.pop("earlier_marks", {}) if run else {}
+        if run and earlier and _left_files_untried(context.instance, run):
             marks = {key: mark for key, mark in (marks | earlier).items() if mark}
         tables = [t for t in registry.tables.values() if not t.quarantine_of and t.name not in registry.observed]
         flows = [
@@ -73,8 +70,9 @@ def file_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
     return sensor
 
 
-def _left_files_untried(instance: dg.DagsterInstance, run: dg.DagsterRun, state: dict[str, Any]) -> bool:
-    """Whether it was cancelled, or failed before its first step. The latter is not tried again for ever."""
-    never_started = run.status == dg.DagsterRunStatus.FAILURE and not instance.get_run_step_stats(run.run_id)
-    state["false_starts"] = state.get("false_starts", 0) + 1 if never_started else 0
-    return run.status == dg.DagsterRunStatus.CANCELED or 0 < state["false_starts"] < _MAX_FALSE_STARTS
+def _left_files_untried(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Whether it was cancelled, or could not start because an edit had removed one of its tables."""
+    kinds = {dg.DagsterEventType.ENGINE_EVENT, dg.DagsterEventType.RUN_FAILURE}
+    events = instance.all_logs(run.run_id, kinds) if run.status == dg.DagsterRunStatus.FAILURE else []
+    is_stale = any("DagsterInvalidSubsetError" in str(event.dagster_event) for event in events)
+    return run.status == dg.DagsterRunStatus.CANCELED or is_stale

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
@@ -65,10 +66,10 @@ def for_spark(fragment: str, rows: DataFrame, is_item: bool = False) -> str:
 
 
 def query_rows(spark: SparkSession, query: str, inputs: Callable[[], Sequence[DataFrame]]) -> DataFrame:
-    """Runs a query as it is written if Spark can. Otherwise a path is on text, unless its base is known as a VARIANT."""
+    """Runs a query as written if Spark can. Otherwise its paths are on text, but for those on a known VARIANT."""
     try:
         return spark.sql(query)
-    except PySparkException as error:
+    except (PySparkException, Py4JJavaError) as error:
         if ":" not in query:
             raise
         leaves = (leaf for frame in inputs() for leaf in leaf_types(frame.schema).items())

@@ -37,8 +37,8 @@ def check_text_order(changes: DataFrame, cdc: Cdc, has_rows: bool) -> None:
         # A part that spells nothing is compared as text.
         order = F.struct(*(F.struct(meant[f"p{i}"], F.when(unread[i], part)) for i, (part, _) in enumerate(parts)))
         in_order = Window.partitionBy(*keys, *unread).orderBy(sequence)
-        pair = F.array(F.lag(sequence).over(in_order).cast("string"), sequence.cast("string"))
-        rows = rows.withColumn(f"pair{day_first}", F.when(F.lag(order).over(in_order) > order, pair))
+        both = F.array(F.lag(sequence).over(in_order).cast("string"), sequence.cast("string"))
+        rows = rows.withColumn(f"pair{day_first}", F.when(F.lag(order).over(in_order) > order, both))
         found += [F.min(f"pair{day_first}"), F.count_if(F.array_contains(F.array(*unread), True))]
     month_pair, month_unread, day_pair, day_unread = rows.agg(*found).collect()[0]
     # 12/31 rules out that days come first, also for the 01/02 beside it.
@@ -98,7 +98,8 @@ def _fix(cdc: Cdc, pair: list[str], has_rows: bool) -> str:
         if set(text) & set(":/ -") or text.count(".") > 2
         else "DECIMAL(38,9)"
     )
-    fix = f'Give it a type: in the DDL file, by `cloudFiles.schemaHints: "{name} {kind}"`, or by `CAST({name} AS {kind})`.'
+    hint = f'`cloudFiles.schemaHints: "{name} {kind}"`'
+    fix = f"Give it a type: in the DDL file, by {hint}, or by `CAST({name} AS {kind})`."
     if cdc.sequence_by[1:]:
         fix = "Give its columns types: in the DDL file, by `cloudFiles.schemaHints`, or by a cast."
     elif kind == "TIMESTAMP" and "Set the" in (format_fix := advice(T.TimestampType(), pair)):

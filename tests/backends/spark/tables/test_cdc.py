@@ -1,3 +1,6 @@
+from sdp_dagster.backends.spark.tables.text_order import check_text_order
+from sdp_dagster.errors import EngineError
+from sdp_runtime.spec import Cdc
 from tests.sandbox import failed_rows, notes
 
 USERS = "userId INT, name STRING, city STRING, operation STRING, sequenceNum INT"
@@ -173,3 +176,63 @@ def test_the_change_feed_carries_a_cdc_table_onward(lake):
         lake.run()
 
     assert lake.rows("s.t") == [(1, "b")]
+
+
+def test_a_text_sequence_that_sorts_wrongly_stops_before_the_merge(lake):
+    block = {"keys": ["k"], "sequence_by": "seq", "scd_type": 1}
+    lake.bronze("t", bronze_cdc_apply_changes=block)
+    lake.land("t", [{"k": 1, "seq": "99999999"}, {"k": 2, "seq": "5"}])
+    lake.run()
+    late = lake.land("t", [{"k": 1, "seq": "100000000"}])
+    assert '`cloudFiles.schemaHints: "seq BIGINT"`' in lake.attempt()["b.t"].error
+    late.unlink()
+    lake.land("t", [{"k": 1, "seq": "99999999"}, {"k": 2, "seq": "6"}])
+
+    lake.run()
+
+    assert lake.rows("b.t", "k", "seq") == [("1", "99999999"), ("2", "6")]
+
+
+def test_which_text_sequences_sort_wrongly(spark):
+    def is_refused(*values, kind="string"):
+        changes = spark.createDataFrame(
+            [(1, value, False) for value in values], f"k int, sequence {kind}, is_truncate boolean"
+        )
+        try:
+            check_text_order(changes, Cdc(("k",), 1, ("seq",)), has_rows=False)
+        except EngineError:
+            return True
+        return False
+
+    wrong = [
+        ("9.5", "10.5"),
+        ("12/31/2025 10:00", "01/02/2026 10:00"),
+        ("01/02/2026", "02/01/2026"),
+        ("31.12.2025", "01.01.2026"),
+        ("2026-03-01T12:00:00+02:00", "2026-03-01T11:00:00Z"),
+        ("1 Apr 2026", "1 Feb 2026"),
+        ("3/1/2026 11:00 AM", "3/1/2026 01:00 PM"),
+    ]
+    right = ["009", "010", "0001e5", "000200x", "v10", "v9"], ["03/12/2026", "03/25/2026", "04/01/2026"]
+    assert [values for values in wrong if not is_refused(*values)] == []
+    assert [values for values in right if is_refused(*values)] == []
+    assert is_refused((1, "9"), (1, "10"), kind="struct<day: int, n: string>")
+
+
+def test_any_column_name_works_and_nulls_are_ignored_inside_structs(lake):
+    ddl = "`a.k` INT, `chg.seq` INT, `p,q` STRING, `x``y` INT, addr STRUCT<city: STRING, geo: STRUCT<a: INT, b: INT>>"
+    block = {"keys": ["`a.k`"], "sequence_by": "`chg.seq`", "scd_type": 2, "ignore_null_updates": True}
+    block |= {"except_column_list": "`x``y`", "track_history_except_column_list": ["`chg.seq`", "`p,q`"]}
+    lake.bronze("t", ddl, bronze_cdc_apply_changes=block, bronze_cluster_by=["`a.k`", "addr.city"])
+    first = {"a.k": 1, "chg.seq": 1, "p,q": "n", "x`y": 0, "addr": {"city": "Oslo", "geo": {"a": 1, "b": 1}}}
+    lake.land("t", [first, {"a.k": 2, "chg.seq": 1}])
+    lake.run()
+    lake.land("t", [{"a.k": 1, "chg.seq": 2, "addr": {"geo": {"b": 2}}}])
+
+    lake.run()
+
+    assert lake.rows("b.t") == [
+        (1, 1, "n", ("Oslo", (1, 1)), 1, 2),
+        (1, 2, "n", ("Oslo", (1, 2)), 2, None),
+        (2, 1, None, None, 1, None),
+    ]
