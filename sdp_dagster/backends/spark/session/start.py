@@ -124,6 +124,8 @@ def spark_config(settings: Mapping[str, str], jars: Sequence[Path], folder: Path
         # Sessions then share generated code.
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.codegen.cache.maxEntries": "2000",
+        # The JVM only interprets a longer method, which is several times slower than the steps one by one.
+        "spark.sql.codegen.hugeMethodLimit": "8000",
         # A batch is cached for seconds, which does not pay for compressing it.
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.sql.ui.explainMode": "simple",

@@ -5,7 +5,8 @@ Left to itself, Spark reads 12,50 as 1250, 46095 as a year, and 10:30 as a time 
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 from pyspark.sql import Column, SparkSession
@@ -44,21 +45,26 @@ class TextValues:
             return self._variant(text)
         if isinstance(kind, T.BooleanType):
             return F.when(F.lower(text).isin("true", "false"), text.try_cast(kind))
+        # Where a plain test will do, it takes a fraction of the time of a pattern.
+        value = text.try_cast(kind)
         if isinstance(kind, T.FloatType | T.DoubleType):
             # Java takes the letter of 5d or 12F for the name of a type.
-            value = F.when(~F.right(text, F.lit(1)).isin(*"dDfF") | F.lower(text).endswith("inf"), text.try_cast(kind))
+            has_letter = reduce(or_, map(text.endswith, "dDfF"))
+            value = F.when(~has_letter | F.lower(text).endswith("inf"), value)
             for option in _SPECIAL_NUMBERS.keys() & self._options.keys():
-                value = F.when(text == self._options[option], F.lit(_SPECIAL_NUMBERS[option]).cast(kind)).otherwise(
-                    value
-                )
+                special = F.lit(_SPECIAL_NUMBERS[option]).cast(kind)
+                value = F.when(text == self._options[option], special).otherwise(value)
             return value
-        if pattern := self._pattern(kind):
-            checked = text.rlike(rf"\A(?:{pattern})\z")
-            if isinstance(kind, T.DecimalType):
-                grouping, point = self._marks
-                return F.when(checked, F.translate(text, point + grouping, ".").try_cast(kind))
-            return F.when(checked, self._parsed(text, kind) if "timezone" in self._options else text.try_cast(kind))
-        return self._parsed(text, kind) if type(kind) in _MOMENTS else text.try_cast(kind)
+        if (pattern := self._pattern(kind)) is None:
+            return self._parsed(text, kind) if type(kind) in _MOMENTS else value
+        checked = text.rlike(rf"\A(?:{pattern})\z")
+        if isinstance(kind, T.DecimalType):
+            grouping, point = self._marks
+            is_plain = ~text.contains(",") & F.lit(point == ".")
+            return F.when(is_plain, value).when(checked, F.translate(text, point + grouping, ".").try_cast(kind))
+        if not isinstance(kind, T.TimestampNTZType):
+            checked = (text.substr(5, 1) == "-") & (text.substr(2, 1) != ":") & (F.octet_length(text) > 7)
+        return F.when(checked, self._parsed(text, kind) if "timezone" in self._options else value)
 
     def in_path(self, text: Column, kind: T.DataType) -> Column:
         """The value of a `key=value` folder, to which the reader options do not apply."""

@@ -21,7 +21,6 @@ from sdp_dagster.backends.spark.sources.files.formats.base import (
     TEXT,
     any_of,
     json_object,
-    remarks,
 )
 from sdp_dagster.backends.spark.sources.files.formats.csv.shapes import CsvFiles, CsvShape
 from sdp_dagster.backends.spark.sources.files.formats.text_files import is_wide
@@ -147,30 +146,29 @@ class CsvFormat(CsvFiles):
             # There, Spark goes by the first line end of a file, which may have two kinds.
             rows = rows.withColumn(names[-1], F.when(F.col(names[-1]) != "\r", F.rtrim(names[-1], F.lit("\r"))))
         record, null = F.btrim(F.col(_CORRUPT), F.lit("\r\n")), self.options.get("nullvalue", "")
-        found = self._oddities(layout, [F.col(name) for name in names], record)
-        no_record = F.col("found")[0] | F.col("found")[1]
-        return rows.withColumn("found", F.array(*(condition.eqNullSafe(True) for condition in found))).select(
-            *(F.nullif(name, F.lit(null)).alias(name) for name in names),
-            F.when(~no_record, record).alias(_CORRUPT),
+        remark = F.col(REMARKS)
+        no_record = remark.isNotNull() & (remark != _TOTAL)
+        return rows.withColumn(REMARKS, self._remark(layout, [F.col(name) for name in names], record)).select(
+            *(F.when(F.col(name) != null, F.col(name)).alias(name) for name in names),
+            F.when(F.col(_CORRUPT).isNotNull() & ~no_record, record).alias(_CORRUPT),
             FILE,
-            remarks({text: F.col("found")[i] for i, text in enumerate((_BARE, _REPEATED, _TOTAL))}),
+            REMARKS,
             no_record.alias(NO_RECORD),
         )
 
-    def _oddities(self, layout: Layout, texts: Sequence[Column], corrupt: Column) -> list[Column]:
-        """Whether a row has only separators, whether it repeats the header, and whether it holds totals."""
+    def _remark(self, layout: Layout, texts: Sequence[Column], corrupt: Column) -> Column:
+        """On a row that may be no record. Each test starts with the part that rules out most rows."""
         if len(texts) < 2:
-            return [F.trim(corrupt) == "", F.lit(False), F.lit(False)]
-        first = F.trim(F.coalesce(texts[0], F.lit("")))
+            return F.when(F.trim(corrupt) == "", _BARE)
         has_more = F.btrim(corrupt, F.lit(f' \t"{layout.sep}')) != ""
-        is_bare = (first == "") & (F.trim(F.concat_ws("", *texts)) == "") & ~has_more.eqNullSafe(True)
-        names = layout.names[: layout.width]
-        is_header = first.endswith(names[0]) & (F.array(*map(F.trim, texts[1 : len(names)])) == F.lit(list(names[1:])))
-        # The cheap test spares most rows the pattern.
-        is_total = (
-            F.left(first, F.lit(1)).isin(*"TtSsGg") & first.rlike(_TOTALS) & any_of(t.isNull() for t in texts[1:])
-        )
-        return [is_bare, is_header if layout.has_header and len(names) > 1 else F.lit(False), is_total]
+        is_empty = texts[0].isNull() | (F.trim(texts[0]) == "")
+        remark = F.when(is_empty & (F.trim(F.concat_ws("", *texts)) == "") & ~has_more.eqNullSafe(True), _BARE)
+        if layout.has_header and layout.width > 1:
+            # Files that were joined may have a byte order mark before each header.
+            joined = F.ltrim(F.concat_ws("\n", *map(F.trim, texts[: layout.width])), F.lit("\ufeff"))
+            is_header = texts[0].contains(layout.names[0]) & (joined == "\n".join(layout.names[: layout.width]))
+            remark = remark.when(is_header, _REPEATED)
+        return remark.when(any_of(text.isNull() for text in texts[1:]) & texts[0].rlike(_TOTALS), _TOTAL)
 
     def _written(self, shape: CsvShape, texts: Sequence[Column]) -> Column:
         """A row's text, but for quotes that it did not need."""

@@ -43,6 +43,11 @@ class Quotes:
         self._opening = (" *+" if options.get("ignoreleadingwhitespace", "").lower() == "true" else "") + self._quote
         # A line that matches reads the same whichever way the open questions are answered.
         self._plain = self._closed(self._inside(self._given) if self._given else self._without_escapes)
+        if len(sep) == 1:
+            # Most lines match this, which goes from quote to quote and takes a fraction of the time.
+            quote, other, rest = self._quote, f"[^{self._sep}]", f"[^{self._quote}]*+"
+            value = f"(?<!{other}){quote}[^{quote}{_escaped(self._given or BACKSLASH)}]*+{quote}(?!{other})"
+            self._plain = f"{rest}(?:{value}{rest})*+|{self._plain}"
 
     def are_plain(self, text: str) -> bool:
         if not self.quote or self.quote not in text:
