@@ -85,6 +85,7 @@ def test_a_file_that_contradicts_an_option_or_leaves_doubt_stops_its_table(lake)
         "utf8": ("csv", {"encoding": "windows-1252"}, late, "is UTF-8 text, and the option says windows-1252"),
         "latin": ("csv", {}, late.encode("cp1252"), "is not UTF-8 text, at '1,Zo"),
         "json": ("json", {"multiLine": False}, '[\n {"id": 1}\n]', "multiLine: true"),
+        "comma": ("json", {}, '[\n {"id": 1},\n]', "does not parse"),
         "late": ("json", {}, '{"id": 1}\n' * 7000 + '{\n "id": 2\n}\n', "multiLine: true"),
     }
     for table, (data_format, options, content, _) in cases.items():
@@ -116,7 +117,8 @@ def test_no_value_is_guessed(lake):
     lake.land("csv", "".join(";".join(str(r.get(name, "")) for name in ("id", *good)) + "\n" for r in records))
     lake.land("json", [records[0] | {"x": 1e3, "ts": 1772361000}, *records[1:]])
     elements = ("".join(f"<{key}>{value}</{key}>" for key, value in record.items()) for record in records)
-    lake.land("xml", f"<all>{''.join(f'<r>{text}</r>' for text in elements)}</all>")
+    declaration = '<?xml version="1.0" encoding="ISO-8859-1"?><!-- Zoë -->'
+    lake.land("xml", f"{declaration}<all>{''.join(f'<r>{text}</r>' for text in elements)}</all>".encode("latin-1"))
     lake.bronze("nested", "o STRUCT<at: ARRAY<TIMESTAMP>, n: INT>")
     lake.land("nested", [{"o": {"at": [1772359200000], "n": 1}}])
     lake.bronze("inferred", None, "csv", {"cloudFiles.inferColumnTypes": True, "sep": ";"})

@@ -92,6 +92,8 @@ def _for_numbers(kind: T.DataType, values: Sequence[str]) -> str:
     ):
         if any(re.fullmatch(f"[-+]?({pattern})", value) for value in values):
             return f"{retype} the reader option `locale`, such as `locale: {locale}`."
+    if isinstance(kind, T.IntegerType | T.LongType) and all(re.fullmatch(r"-?\d{1,9}", value) for value in values):
+        return "The file has them in quotes or with a decimal point. Make the column a STRING, and cast it."
     if all(re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", value) for value in values):
         return "Give the column a type that holds them, or make it a STRING and cast it."
     return "If that stands for no value, name it in CSV's reader option `nullValue`. Or make the column a STRING."

@@ -40,7 +40,7 @@ class TextFiles(FileFormat[Shape]):
         """A byte order mark outranks the options."""
         # Told to ignore corrupt files, Spark would keep the start of one and say nothing.
         head = plain_head(self.hadoop, file, self.source.flag("ignoreCorruptFiles"), size)
-        named = self.source.option("encoding") or self.source.option("charset")
+        named = self.source.option("encoding") or self.source.option("charset") or self.own_encoding(file, head)
         encoding, is_cut = declared_encoding(head, named) or "UTF-8", len(head) == size
         encoding = "UTF-8" if codecs.lookup(encoding).name == "utf-8" else encoding
         if (text := text_of(head, encoding, is_cut=True)) is None:
@@ -57,6 +57,10 @@ class TextFiles(FileFormat[Shape]):
                     file, f"is UTF-8 text, and the option says {encoding}", "Remove the option `encoding`"
                 )
         return Head(encoding, text, is_cut)
+
+    def own_encoding(self, file: DataFile, head: bytes) -> str | None:
+        """The one that the file names, if its format has a way to."""
+        return None
 
     def refuse_other_encoding(self, encoding: str, files: Sequence[DataFile]) -> None:
         """Spark would put U+FFFD in the place of each character that is not UTF-8."""

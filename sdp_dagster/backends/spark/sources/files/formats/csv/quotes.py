@@ -52,7 +52,9 @@ class Quotes:
     def are_plain(self, text: str) -> bool:
         if not self.quote or self.quote not in text:
             return True
-        return all(re.fullmatch(self._plain, line) for line in re.split(r"[\r\n]+", text) if self.quote in line)
+        return all(
+            re.fullmatch(self._plain, line, re.DOTALL) for line in re.split(r"[\r\n]+", text) if self.quote in line
+        )
 
     def doubtful(self, lines: DataFrame) -> list[str]:
         """The paths of the files that have a line which is not plain."""
@@ -77,7 +79,7 @@ class Quotes:
     def _steps(self, lines: DataFrame, escape: str) -> DataFrame:
         """For each line, whether it ends inside a value: if it starts outside one, and if it starts inside."""
         text, inside = F.col("text"), self._inside(escape)
-        closed, opened = self._closed(inside), f"(?s)(?:{self._value(inside)}{self._sep})*+{self._opening}{inside}"
+        closed, opened = self._closed(inside), f"(?:{self._value(inside)}{self._sep})*+{self._opening}{inside}"
 
         def ends_inside(line: Column) -> Column:
             return F.when(_matches(line, closed), 0).when(_matches(line, opened), 1)
@@ -110,7 +112,7 @@ class Quotes:
         return f"(?:{self._opening}{inside}{self._quote}(?:(?!{self._sep}) )*+|(?!{self._opening}){self._bare})"
 
     def _closed(self, inside: str) -> str:
-        return f"(?s){self._value(inside)}(?:{self._sep}{self._value(inside)})*+"
+        return f"{self._value(inside)}(?:{self._sep}{self._value(inside)})*+"
 
 
 def _followed(steps: DataFrame) -> Sequence[Row]:
@@ -142,7 +144,7 @@ def _followed(steps: DataFrame) -> Sequence[Row]:
 
 
 def _matches(text: Column, pattern: str) -> Column:
-    return text.rlike(rf"\A(?:{pattern})\z")
+    return text.rlike(rf"(?s)\A(?:{pattern})\z")
 
 
 def _escaped(text: str) -> str:

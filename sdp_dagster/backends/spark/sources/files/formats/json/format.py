@@ -60,7 +60,14 @@ class JsonFormat(TextFiles[JsonShape]):
 
     def refuse_misread(self, shape: JsonShape, files: Sequence[DataFile]) -> None:
         self.refuse_other_encoding(shape.encoding, files)
-        if not shape.whole:
+        if shape.whole and not self.source.flag("multiLine"):
+            # All its records would be lost in one malformed one, on a guess of ours.
+            parsed = self._from(F.concat(F.lit('{"v":'), "value", F.lit("\n}")), "v string")["v"]
+            broken = self._values(self._lines(shape, files)).where(parsed.isNull())
+            for (path,) in broken.select(f"{FILE}.file_path").take(1):
+                fix = "Look for a comma after a last item, a comment, or an end that is cut off"
+                raise UnreadableFile(file_at(path, files), f"{_SPREAD}, and does not parse", fix)
+        elif not shape.whole:
             text = F.trim("text")
             ends = (
                 self._lines(shape, files)

@@ -1,5 +1,6 @@
 """XML files. Each element named by `rowTag` is a record."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -9,6 +10,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sdp_dagster.backends.csv_layout.layout import needs
 from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.schemas import find, merged
 from sdp_dagster.backends.spark.sources.files.compression import is_compressed
@@ -16,6 +18,8 @@ from sdp_dagster.backends.spark.sources.files.errors import CorruptFile, Unreada
 from sdp_dagster.backends.spark.sources.files.formats.base import BROKEN, FILE, REST, TEXT, json_object
 from sdp_dagster.backends.spark.sources.files.formats.text_files import TextFiles
 from sdp_dagster.backends.spark.sources.files.formats.xml.elements import XmlValues
+from sdp_dagster.backends.spark.sources.files.hadoop import HEAD_BYTES
+from sdp_dagster.encoding import text_of
 from sdp_dagster.project.diagnostics import some
 from sdp_runtime.flows.transform import column
 
@@ -49,6 +53,17 @@ class XmlFormat(TextFiles[str]):
         if names:
             self._check_tag(file, encoding, names)
         return encoding
+
+    def own_encoding(self, file: DataFile, head: bytes) -> str | None:
+        declared = re.match(
+            rb"""<\?xml[^>]*encoding=["']((?:ISO-8859|windows)-\d+|Shift_JIS)["']""", head, re.IGNORECASE
+        )
+        # Editors save UTF-8 under whatever the declaration says.
+        if not declared or (not head.isascii() and text_of(head, "UTF-8", is_cut=True)):
+            return None
+        if not head.isascii() or len(head) == HEAD_BYTES:
+            self.warn(file, "declares its encoding", needs(f"encoding: {declared[1].decode()}"))
+        return declared[1].decode()
 
     def refuse_misread(self, shape: str, files: Sequence[DataFile]) -> None:
         self.refuse_other_encoding(shape, files)
