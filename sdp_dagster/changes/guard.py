@@ -37,6 +37,8 @@ class Guard:
         kept = {text for rule in wanted.expectations for text in (rule.name, rule.condition)}
         guarding = (rule for rule in applied.expectations if rule.action in ("fail", "drop", "quarantine"))
         lost = [quoted(rule.name) for rule in guarding if kept.isdisjoint((rule.name, rule.condition))]
+        if not any(flow.where for flow in wanted.flows):
+            lost += [quoted(condition) for flow in applied.flows for condition in flow.where]
         gained = set(wanted.ignored_keys) - set(applied.ignored_keys) if lost else set()
         slip = next((found for found in self._registry.diagnostics if gained and found.identity in gained), None)
         if slip is None:

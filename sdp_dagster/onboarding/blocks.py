@@ -71,7 +71,7 @@ def check_keys(block: Block, known: Fields) -> None:
             _report_unknown(block, key, known, f'Move it into "{inner}".')
         else:
             near = closest(key, map(block.key, known.names))
-            fix = f'Rename it to "{near}".' if near else "Remove it. docs/reference/fields.md lists the fields."
+            fix = f'Rename it to "{near}".' if near else known.otherwise
             _report_unknown(block, key, known, fix)
             block.misspelt(key, near or "")
     block.require(*known.required)

@@ -75,6 +75,8 @@ class Fields:
     misplaced: Mapping[str, str] = field(default_factory=dict)
     # SDP-META stops on an unknown key in some blocks, and ignores it in others.
     severity: Severity = "warning"
+    # The fix for a key that is like none of these.
+    otherwise: str = "Remove it. docs/reference/fields.md lists the fields."
     # By the field that holds them, keys that people write one level too high.
     inner: Mapping[str, "Fields"] = field(default_factory=dict)
 

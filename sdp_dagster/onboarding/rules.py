@@ -41,6 +41,7 @@ RULE_BLOCKS = Fields(
             for other in others
         ),
     ),
+    otherwise="If it is a rule, put it inside a block such as `expect_or_fail`. Otherwise remove it.",
 )
 
 
@@ -170,7 +171,9 @@ def with_unique_checks(diagnostics: Diagnostics, rules: list[Expectation]) -> tu
 
 
 def rule_sources(row: Block, layer: str) -> tuple[tuple[Location, int], ...]:
-    """Where a slip can cost a table its rules: its row and its rule files, each from a line to a line."""
-    fields = (f"{layer}_data_quality_expectations_json_{{env}}", f"{layer}_quality_rules_path_{{env}}")
+    """Where a slip can cost a table its rules or its filter: its row and side files, each from a line to a line."""
+    fields = [f"{layer}_data_quality_expectations_json_{{env}}", f"{layer}_quality_rules_path_{{env}}"]
+    is_transformed = layer == "silver" and not row.has("silver_cdc_apply_changes_flows")
+    fields += ["silver_transformation_json_{env}"] if is_transformed else []
     last = max((node.at.line for node in row.members.values()), default=row.origin.line)
     return (row.origin, last), *((Location(str(path)), sys.maxsize) for path in map(row.side_file, fields) if path)

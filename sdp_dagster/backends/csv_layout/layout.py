@@ -65,6 +65,9 @@ class _Head:
             return Layout(syntax.sep, len(list(syntax.rows(self._text))), self._has_header, (), 0)
         start = self._start(syntax, numbered)
         if start:
+            if any(judge.filled(row) > 1 and judge.named_row([row], rows[start]) == 0 for row in rows[:start]):
+                cause = f"has a second header in line {list(numbered)[start] + 1}: {syntax.shown(rows[start])}"
+                raise Unclear(cause, "Split it there")
             self._skip = list(numbered)[start]
             cause = f"has {syntax.shown(rows[0])} above its header"
             if "skiprows" in self._options:
@@ -164,6 +167,9 @@ class _Head:
         usual = judge.usual_width(rows)
         width = max(judge.used(row) for row in rows if len(row) == usual)
         at = next((i for i, row in enumerate(rows) if judge.is_words(row, width)), None)
+        stands_apart = at == 0 and lines[1:] and lines[1] > lines[0] + 1 and "skiprows" not in self._options
+        if stands_apart and judge.is_words(rows[1], width) and judge.is_no_record(rows[1], rows[2:]):
+            raise self._title_or_header(syntax, numbered, 1)
         if at == 0 or width < 2:
             return next(i for i, row in enumerate(rows) if judge.filled(row))
         is_sparse = judge.filled(rows[0]) <= 1
@@ -175,12 +181,16 @@ class _Head:
             return at
         fuller = at or next((i for i, row in enumerate(rows) if judge.filled(row) > 1), 0)
         if (is_sure or is_sparse) and fuller and "skiprows" not in self._options:
-            raise Unclear(
-                f"starts with {syntax.shown(rows[0])}, which may be its header or stand above it",
-                f"Set the reader option `skipRows` to {lines[fuller]} if the header is {syntax.shown(rows[fuller])}, "
-                f"and otherwise to {self._skip}",
-            )
+            raise self._title_or_header(syntax, numbered, fuller)
         return 0
+
+    def _title_or_header(self, syntax: Syntax, numbered: Mapping[int, Row], other: int) -> Unclear:
+        (_, first), (line, row) = (list(numbered.items())[at] for at in (0, other))
+        return Unclear(
+            f"starts with {syntax.shown(first)}, which may be its header or stand above it",
+            f"Set the reader option `skipRows` to {line} if the header is {syntax.shown(row)}, "
+            f"and otherwise to {self._skip}",
+        )
 
     def _names(self, syntax: Syntax, header: Row | None, records: Sequence[Row]) -> tuple[tuple[str, ...], int]:
         most = max(map(judge.used, records), default=0)
@@ -200,10 +210,11 @@ class _Head:
         return tuple(column_names([*(header or ()), *[""] * length][:length])), min(width, length)
 
     def _check_header(self, syntax: Syntax, header: Row, records: Sequence[Row]) -> None:
-        padded = (name for name in header if name.startswith(" ") and name.lstrip()[:1] == syntax.quote != "")
-        if any(padded) and "ignoreleadingwhitespace" not in self._options:
-            cause = f"has a space before a quote, which makes the quote part of the value: {syntax.shown(header)}"
-            raise Unclear(cause, "Set the reader option `ignoreLeadingWhiteSpace: true`")
+        for row in (header, *(row for row in records if len(row) > len(header))):
+            padded = (value for value in row if value.startswith(" ") and value.lstrip()[:1] == syntax.quote != "")
+            if any(padded) and "ignoreleadingwhitespace" not in self._options:
+                cause = f"has a space before a quote, which makes the quote part of the value: {syntax.shown(row)}"
+                raise Unclear(cause, "Set the reader option `ignoreLeadingWhiteSpace: true`")
         if len(records) > 2 and judge.is_no_record(records[0], records[1:]):
             effect = "It is read as a record. If it holds units or more names, remove it."
             self._warnings.append((f"has {syntax.shown(records[0])} below its header", effect))

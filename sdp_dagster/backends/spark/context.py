@@ -73,6 +73,8 @@ class TableReport:
     # The notes which say that a file's rows may not be what its writer meant.
     warnings: list[str] = field(default_factory=list)
     strict: bool = False
+    # By column, the warning about the values of the present batch that did not fit its type.
+    misfits: dict[str, str] = field(default_factory=dict)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -58,12 +58,12 @@ def check_sources(tables: Mapping[str, Table], outside: Collection[str], diagnos
             parent = tables.get(source.table)
             if parent is None:
                 schema, _, last = source.table.rpartition(".")
-                others = (name for name in by_schema[schema] if f"{schema}.{name}" != table.name)
+                others = sorted(name for name in by_schema[schema] if f"{schema}.{name}" != table.name)
                 near = None if source.path else closest(last, others, 0.85)
                 nobody = "no statement or row" if flow.query else "no row"
                 message = f"{table.name} reads {source.table}, which {nobody} defines."
                 # A query takes the catalog and schema that its names lack from its file.
-                elsewhere = by_last[last] if flow.query else ()
+                elsewhere = by_last[last] if flow.query and not closest(last, others, 0.6) else ()
                 if meant := f"{schema}.{near}" if near else next((n for n in elsewhere if n != table.name), None):
                     diagnostics.warning("outside-source", source.origin, message, f"Did you mean {meant}? {_MEANT}")
                     if flow.query:

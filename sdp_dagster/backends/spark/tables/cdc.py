@@ -50,6 +50,7 @@ class ChangeApplier:
         found = {
             "null_keys": null_key & (_operation(self._cdc, changes) != "truncate"),
             "text_sequences": reduce(or_, counters),
+            "lacks_sequence": reduce(or_, (part.isNull() for part in parts)),
             "null_sequences": reduce(and_, (part.isNull() for part in parts)),
         }
         return found | ({"outside_where": ~is_true(for_spark(where, changes))} if where else {})

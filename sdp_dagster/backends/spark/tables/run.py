@@ -240,7 +240,9 @@ class TableRun:
             self._report.note(f"Rows that the row filter left out: {self._report.counts['rows_filtered']}.")
         for name, text in _CDC_NOTES.items():
             if self._report.counts[name]:
-                self._report.note(f"{text}: {self._report.counts[name]}.")
+                # A cast that fails gives NULL, and an older change then wins.
+                tell = self._report.warn if name == "null_sequences" else self._report.note
+                tell(f"{text}: {self._report.counts[name]}.")
         return changed
 
     def _compact(self, spark: SparkSession, outputs: list[Output]) -> None:

@@ -1,5 +1,7 @@
 """Stops CDC where a sequence is text that sorts otherwise than the numbers or times that it spells."""
 
+import re
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -13,6 +15,13 @@ _NUMBER = "decimal(38,12)"
 _MONTHS = "janfebmaraprmayjunjulaugsepoctnovdec"
 # The year is in the first three parts, or there is only a time of day.
 _MOMENT = r"\A(?:(\w{1,9})[-/. ](\w{1,9}),?[-/. ](\d{1,4}))?(?:[T ,]*+(\d\d?:\d\d.*?))?(?: ?([AaPp])[Mm])?\z"
+# Runs of spaces, a weekday, a version's letter, Oracle's 10.00.00, and a month without a day.
+_TIDYING = (
+    (" {2,}", " "),
+    (r"\A(?i:(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |v(?=\d++\z))", ""),
+    (r" (\d\d)\.(\d\d)\.(\d\d)", " $1:$2:$3"),
+    (r"\A(\d\d?)[/-](\d{4})\z", "$2-$1-1"),
+)
 
 
 def has_text(kind: T.DataType) -> bool:
@@ -61,10 +70,14 @@ def _parts(value: Column, kind: T.DataType) -> list[tuple[Column, bool]]:
 def _meaning(text: Column, day_first: bool) -> Column:
     """The number that the text spells, or its time in seconds. NULL for any other text."""
     text = F.trim(text)
+    for pattern, replacement in _TIDYING:
+        text = F.regexp_replace(text, pattern, replacement)
+    # Where days come first, a comma starts a fraction.
+    number = F.translate(text, ",", ".") if day_first else F.regexp_replace(text, r",(?=\d{3}\b)", "")
     seconds = F.unix_micros(text.try_cast("timestamp")).cast(_NUMBER) / 1_000_000
     return (
-        F.when(text.rlike(r"\A[-+]?\d++([.,]\d++)?\z"), F.translate(text, ",", ".").try_cast(_NUMBER))
-        .when(text.rlike(r"\A\d{4}-\d\d?-\d\d?[^Mm]*+\z"), seconds.cast(_NUMBER))
+        F.when(text.rlike(r"\A[-+]?\d[\d,]*+(\.\d++)?\z"), number.try_cast(_NUMBER))
+        .when(text.rlike(r"\A\d{4}-\d\d?-\d\d?(?!.*[AaPp][Mm]\z)"), seconds.cast(_NUMBER))
         .otherwise(_local_time(text, day_first).cast(_NUMBER))
     )
 
@@ -90,18 +103,21 @@ def _local_time(text: Column, day_first: bool) -> Column:
 
 
 def _fix(cdc: Cdc, pair: list[str], has_rows: bool) -> str:
-    name, text = cdc.sequence_by[0], "".join(pair)
-    kind = (
-        "BIGINT"
-        if text.isdigit()
-        else "TIMESTAMP"
-        if set(text) & set(":/ -") or text.count(".") > 2
-        else "DECIMAL(38,9)"
-    )
-    hint = f'`cloudFiles.schemaHints: "{name} {kind}"`'
-    fix = f"Give it a type: in the DDL file, by {hint}, or by `CAST({name} AS {kind})`."
+    name, text = cdc.sequence_by[0], " ".join(pair)
     if cdc.sequence_by[1:]:
         fix = "Give its columns types: in the DDL file, by `cloudFiles.schemaHints`, or by a cast."
-    elif kind == "TIMESTAMP" and "Set the" in (format_fix := advice(T.TimestampType(), pair)):
-        fix += f" {format_fix} In a select, give that format to `to_timestamp`."
+    elif re.fullmatch(r"[\d:. ]+", text) and ":" in text:
+        fix = f"A time of day needs a date, or two digits for its hour: select `lpad({name}, {max(map(len, pair))}, '0')`."
+    elif re.fullmatch(r"[vV\d ]+", text) and not text.replace(" ", "").isdigit():
+        fix = f"Select `CAST(substr({name}, 2) AS BIGINT)` in its place."
+    elif all(re.fullmatch(r"[-+]?[\d,]+(\.\d+)?", value) for value in pair):
+        kind = "DECIMAL(38,9)" if set(text) & set(".,") else "BIGINT"
+        more = "with the reader option `locale`" if "," in text else f"or select `CAST({name} AS {kind})`"
+        fix = f'Give it a type, in the DDL file or by `cloudFiles.schemaHints: "{name} {kind}"`, {more}.'
+    else:
+        fix = f'Give it a type, in the DDL file or by `cloudFiles.schemaHints: "{name} TIMESTAMP"`'
+        if all(re.fullmatch(r"\d{4}-[-\d]+([T ][-+\d:.Z ]+)?", value) for value in pair):
+            fix += f", or select `CAST({name} AS TIMESTAMP)`."
+        else:
+            fix += f". {advice(T.TimestampType(), pair)} Or select `to_timestamp({name}, 'FORMAT')` with that format."
     return f"{fix} Then run {FULL_REFRESH}." if has_rows else fix

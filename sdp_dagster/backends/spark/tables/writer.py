@@ -28,6 +28,7 @@ from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, is_true, with_audit
 from sdp_runtime.spec import Flow, Table
 from sdp_runtime.spec.formats import format_of
+from sdp_runtime.spec.quoting import path_parts
 
 Applier = ChangeApplier | SnapshotApplier | None
 # Counts the rows that the quarantine table's own filter leaves out.
@@ -194,6 +195,13 @@ class FlowWriter:
             else:
                 fix = "The same batch comes again. Correct the rule, or make it a drop or quarantine rule."
             raise RuleViolation(f"expect_or_fail: {'; '.join(broken)}. The batch wrote nothing.", fix, verdicts)
+        sequence = self._flow.cdc.sequence_by if self._flow.cdc else ()
+        names = (name for parts in map(path_parts, map(str.lower, sequence)) for name in (parts[0], ".".join(parts)))
+        if counts.get("lacks_sequence") and (misfit := next(filter(None, map(self._report.misfits.get, names)), None)):
+            raise EngineError(
+                f"A change whose sequence cannot be read would lose to older ones. {misfit}", "Nothing was written."
+            )
+        counts.pop("lacks_sequence", 0)
         if self._flow.cdc and (outside := counts.pop("outside_where", 0)):
             raise EngineError(
                 f"The CDC block's `where` ({self._flow.cdc.where}) is not true for {outside} of the changes.",

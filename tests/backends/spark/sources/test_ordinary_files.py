@@ -46,6 +46,7 @@ def test_each_csv_file_is_read_as_it_was_meant(lake):
         "escaped": ('id,note\n1,"a \\"b\\", c"\n', [(1, 'a "b", c')]),
         "breaks": (f'id,note\n{FILLER}1,"a\nb, ""c""\n"\r\n2,5" nail\r\n', [(1, 'a\nb, "c"\n'), (2, '5" nail')]),
         "path": ('id,note\r\n1,"C:\\temp\\"\r\n2, b \r\n'.encode("utf-16"), [(1, "C:\\temp\\"), (2, " b ")]),
+        "mixed": ('id,note\r\n1,"a\r\nb"\r\n\r\n2,b\n3,\r\n', [(1, "a\nb"), (2, "b"), (3, None)]),
         "share": ('id,note\n1,"\\\\host\\share"\n', [(1, "\\\\host\\share")]),
     }
     lake.bronze("t", "id INT, note STRING", "csv", details=NAMED)
@@ -63,7 +64,7 @@ def test_each_csv_file_is_read_as_it_was_meant(lake):
 
     found = {name: [row for row in rows if row[0]] for name, rows in by_file(lake, "b.t", "id", "note").items()}
     assert found == {name: [(1, "a"), (2, "b")] for name in same} | {name: rows for name, (_, rows) in quoted.items()}
-    assert results["b.t"].counts["rows_written"] == 1400 + 19
+    assert results["b.t"].counts["rows_written"] == 1400 + 22
     for option in ("header: true", 'sep: ";"', "skipRows: 2", "escape: '\"'", "multiLine: true", "ignoreLeading"):
         assert f"`{option}" in " ".join(results["b.t"].warnings)
     assert (lake.rows("b.skipped", "_c0", "amt"), results["b.skipped"].notes) == ([("0", "1.5"), ("1", "2")], ())
@@ -81,6 +82,7 @@ def test_a_file_that_contradicts_an_option_or_leaves_doubt_stops_its_table(lake)
         "unclosed": ("csv", {"multiLine": True}, 'id,note\n\n1,"Zoe\n2,"Bob"\n3,Cy\n', "in line 3: '1,\"Zoe'"),
         "breaks": ("csv", {"multiLine": False}, 'id,note\n1,"a\nb"\n', "multiLine: true"),
         "escape": ("csv", {"escape": "\\"}, 'id,note\n1,"a ""b"""\n', "escape: '\"'"),
+        "joined": ("csv", {}, "id,note\n1,a\nnote,id\nb,2\n", "a second header"),
         "foreign": ("csv", {"header": True}, "a,b,c\nx,y,z\n", "none is a column of the table"),
         "utf8": ("csv", {"encoding": "windows-1252"}, late, "is UTF-8 text, and the option says windows-1252"),
         "latin": ("csv", {}, late.encode("cp1252"), "is not UTF-8 text, at '1,Zo"),
@@ -125,6 +127,8 @@ def test_no_value_is_guessed(lake):
     lake.land("inferred", "m;t;n\n12,50;10:30; 7\n")
     lake.bronze("german", "m DECIMAL(8,2), n INT", "csv", {"locale": "de-DE", "sep": ";"})
     lake.land("german", "1.234,50;1\n1.50;2\n")
+    lake.bronze("unsure", "m DECIMAL(8,2), d DATE", "csv", {"sep": ";"})
+    lake.land("unsure", "1.234;2026-01-05 junk\n")
 
     results = lake.run()
 
@@ -138,6 +142,7 @@ def test_no_value_is_guessed(lake):
     assert results["b.nested"].counts["rows_malformed"] == 1
     assert "milliseconds" in notes(results["b.nested"])
     assert lake.rows("b.inferred") == [("12,50", "10:30", 7, None)]
+    assert (lake.rows("b.unsure"), "the point marks" in notes(results["b.unsure"])) == ([(None, None)], True)
     assert lake.rows("b.german") == [(None, 2), (Decimal("1234.50"), 1)]
 
 
@@ -240,7 +245,10 @@ def test_a_file_is_read_once_under_any_name(lake):
 
     assert lake.rows("b.t", "id") == [0, 1, 2, 3, 5, 6]
     assert "b.json is now archive/b-1.json" in notes(result)
-    assert (result.warnings, lake.run()["b.t"].status) == ((), "unchanged")
+    assert result.warnings == ()
+    lake.land("t", (folder / "a.json").read_text() + '{"id": 7}\n', "grown.json")
+    (folder / "a.json").unlink()
+    assert "twice: grown.json and a.json" in lake.run()["b.t"].warnings[0]
 
 
 def test_well_formed_files_give_the_rows_of_sparks_own_reader(lake):

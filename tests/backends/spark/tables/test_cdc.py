@@ -182,7 +182,10 @@ def test_a_text_sequence_that_sorts_wrongly_stops_before_the_merge(lake):
     block = {"keys": ["k"], "sequence_by": "seq", "scd_type": 1}
     lake.bronze("t", bronze_cdc_apply_changes=block)
     lake.land("t", [{"k": 1, "seq": "99999999"}, {"k": 2, "seq": "5"}])
-    lake.run()
+    lake.bronze("typed", "k INT, seq DATE", bronze_cdc_apply_changes=block)
+    lake.land("typed", [{"k": 1, "seq": "2025-12-31"}, {"k": 1, "seq": "31.01.2026"}])
+    assert "`dateFormat: dd.MM.yyyy`" in lake.attempt()["b.typed"].error
+    lake.flows.pop()
     late = lake.land("t", [{"k": 1, "seq": "100000000"}])
     assert '`cloudFiles.schemaHints: "seq BIGINT"`' in lake.attempt()["b.t"].error
     late.unlink()
@@ -210,10 +213,17 @@ def test_which_text_sequences_sort_wrongly(spark):
         ("01/02/2026", "02/01/2026"),
         ("31.12.2025", "01.01.2026"),
         ("2026-03-01T12:00:00+02:00", "2026-03-01T11:00:00Z"),
+        ("Jan 31 2026 10:00AM", "Feb  1 2026  9:00AM"),
+        ("31-DEC-25 10.00.00.000000 AM", "01-JAN-26 10.00.00.000000 AM"),
+        ("Wed, 31 Dec 2025 10:00:00 GMT", "Thu, 01 Jan 2026 10:00:00 GMT"),
+        ("12/2025", "01/2026"),
+        ("999", "1,000"),
+        ("9,5", "10,5"),
+        ("v9", "v10"),
         ("1 Apr 2026", "1 Feb 2026"),
         ("3/1/2026 11:00 AM", "3/1/2026 01:00 PM"),
     ]
-    right = ["009", "010", "0001e5", "000200x", "v10", "v9"], ["03/12/2026", "03/25/2026", "04/01/2026"]
+    right = ["009", "010", "0001e5", "000200x"], ["03/12/2026", "03/25/2026", "04/01/2026"]
     assert [values for values in wrong if not is_refused(*values)] == []
     assert [values for values in right if is_refused(*values)] == []
     assert is_refused((1, "9"), (1, "10"), kind="struct<day: int, n: string>")

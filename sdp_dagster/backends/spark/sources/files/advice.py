@@ -17,10 +17,19 @@ _OPTIONS: dict[type, str] = {
 }
 _DAYS = [
     *(f"{first}{mark}{second}{mark}yyyy" for mark in "/-" for first, second in (("dd", "MM"), ("MM", "dd"))),
-    *("dd.MM.yyyy", "dd.MM.yy", "dd/MM/yy", "MM/dd/yy", "yyyy/MM/dd", "yyyy.MM.dd", "yyyyMMdd", "yyyy-MM"),
-    *("dd MMM yyyy", "dd-MMM-yyyy", "dd-MMM-yy", "dd MMMM yyyy", "MMM dd, yyyy", "MMMM dd, yyyy"),
+    *("dd.MM.yyyy", "dd.MM.yy", "dd/MM/yy", "MM/dd/yy", "yyyy/MM/dd", "yyyy.MM.dd", "yyyyMMdd", "yyyy-MM", "MM/yyyy"),
+    *(
+        "dd MMM yyyy",
+        "dd-MMM-yyyy",
+        "dd-MMM-yy",
+        "dd MMMM yyyy",
+        "MMM dd, yyyy",
+        "MMMM dd, yyyy",
+        "MMM dd yyyy",
+        "yyyy-MM-dd",
+    ),
 ]
-_TIMES = ["", " HH:mm:ss", " HH:mm", " hh:mm:ss a", " hh:mm a", " HH:mm:ss.SSS", "HHmmss"]
+_TIMES = ["", " HH:mm:ss", " HH:mm", " hh:mm:ss a", " hh:mm a", " HH:mm:ss.SSS", "HHmmss", " HH:mm:ss XXX", " hh:mma"]
 _STRPTIME = {
     "yyyy": "%Y",
     "yy": "%y",
@@ -84,6 +93,8 @@ def _for_numbers(kind: T.DataType, values: Sequence[str]) -> str:
     retype = "Set" if isinstance(kind, T.DecimalType) else "Make the column a DECIMAL, and set"
     if all(re.fullmatch(r"[-+]?\d{1,3},\d{3}", value) for value in values):
         return f"{retype} the reader option `locale: en-US` if the comma marks thousands, or else `locale: de-DE`."
+    if isinstance(kind, T.DecimalType) and all(re.fullmatch(r"[-+]?\d{1,3}\.\d{3}", value) for value in values):
+        return "Set the reader option `locale: de-DE` if the point marks thousands, or else `locale: en-US`."
     for pattern, locale in (
         (r"(\d+|\d{1,3}(\.\d{3})+),\d+|\d{1,3}(\.\d{3}){2,}", "de-DE"),
         (r"\d{1,3}(,\d{3})+(\.\d+)?", "en-US"),

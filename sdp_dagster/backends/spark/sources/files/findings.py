@@ -50,19 +50,20 @@ class Findings:
         for found in self._of("broken"):
             yield f"Records that {cause}: {found.rows}, such as {_shown(found.first.value)} in {_file(found)}."
 
-    def misfits(self) -> Iterator[str]:
+    def misfits(self) -> Iterator[tuple[str, str]]:
         kinds = {field.name: field.dataType for field in self._schema if not isinstance(field.dataType, T.StringType)}
         for found in [found for found in self._of("rest") if found.key in kinds][:_MOST_COLUMNS]:
             kind = kinds[found.key]
             fix = advice(kind, [value or "" for value in (found.first.value, *found.others)])
             what = f"Values of {found.key} that do not fit {kind.simpleString().upper()[:40]}"
-            yield f"{what}: {found.rows}, such as {_shown(found.first.value)} in {_file(found)}. {fix}".strip()
+            example = f"such as {_shown(found.first.value)} in {_file(found)}"
+            yield found.key.lower(), f"{what}: {found.rows}, {example}. {fix}".strip()
 
     def keys(self) -> str:
         return some([found.key for found in self._of("rest")])
 
     def strangers(self) -> str:
-        return some([found.key for found in self._of("rest") if found.key not in self._schema.names]) or self.keys()
+        return some([found.key for found in self._of("rest") if found.key not in self._schema.names])
 
     def first_file(self) -> str:
         return min(map(_file, self._of("broken") + self._of("rest")), default="a file")

@@ -194,7 +194,13 @@ class FileReader:
         max_bytes = byte_count(self._source.option("cloudFiles.maxBytesPerTrigger") or "0")
         batch: list[DataFile] = []
         size = 0
-        for file in self.unread(log):
+        unread = self.unread(log)
+        if pairs := [f"{new.name} and {old}" for new, old in renames.lookalikes(unread, self._listing.files, log)]:
+            self._report.warn(
+                f"A new file looks like one that was read and is gone, so its rows may now be there twice: {some(pairs)}. "
+                "Archive files outside the source folder, and land them whole."
+            )
+        for file in unread:
             if batch and (len(batch) == max_files or 0 < max_bytes < size + file.size):
                 yield batch
                 batch, size = [], 0

@@ -159,6 +159,7 @@ class RowBuilder:
 
     def _warn(self, counts: Row, parsed: DataFrame) -> None:
         report = self._files.report
+        report.misfits = {}
         if counts.blank:
             report.note(f"Records with no value at all, read as rows of NULL: {counts.blank}.")
         if counts.garbled:
@@ -167,7 +168,10 @@ class RowBuilder:
             return
         # Apart from the counts, because Spark is much slower to aggregate text.
         found = Findings(parsed, self._schema)
-        causes = [*found.broken(self._files.broken_cause), *found.misfits()]
+        report.misfits = dict(found.misfits())
+        causes = [*found.broken(self._files.broken_cause), *report.misfits.values()]
+        if fatal := next((text for text in found.remarks() if text.startswith(self._files.fatal_remarks)), None):
+            raise EngineError(fatal, "Correct or remove the file.")
         if counts.malformed and self._mode == "FAILFAST":
             raise EngineError(
                 " ".join([f"The mode is FAILFAST, and {found.first_file()} has a malformed record.", *causes]),
@@ -178,6 +182,11 @@ class RowBuilder:
             report.warn(f"Malformed records: {counts.malformed}, first in {found.first_file()}. They {fate}.")
         if counts.leftovers and self._rescue:
             report.warn(f"Rows with values in {self._rescue}: {counts.leftovers} (such as {found.keys()}).")
+        elif counts.leftovers and not found.strangers():
+            report.warn(
+                f"Rows with more in a field than its column holds: {counts.leftovers} (such as {found.keys()}). "
+                "Make it an ARRAY if it repeats or add its fields, or set the reader option `rescuedDataColumn`."
+            )
         elif counts.leftovers:
             report.warn(
                 f"Rows with fields that the schema lacks: {counts.leftovers} (such as {found.strangers()}). "

@@ -4,14 +4,19 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import product
 
 from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.sources.files import partitions
+from sdp_dagster.backends.spark.sources.files.compression import is_compressed
 from sdp_dagster.backends.spark.sources.files.log import FileLog
 
 _ENDS_BYTES = 1 << 16
+# Each of so many new files is held against each of so many old ones.
+_LATELY = 50
 
 
 def contents_of(files: Iterable[DataFile]) -> dict[str, str]:
@@ -22,9 +27,9 @@ def contents_of(files: Iterable[DataFile]) -> dict[str, str]:
             found[file.name] = file.etag
         elif file.inode:
             with suppress(OSError), open(file.uri.removeprefix("file:"), "rb") as stream:
-                start = stream.read(_ENDS_BYTES)
+                start = stream.read(min(file.size, _ENDS_BYTES))
                 stream.seek(max(file.size - _ENDS_BYTES, len(start)))
-                found[file.name] = hashlib.sha256(start + stream.read(_ENDS_BYTES)).hexdigest()[:16]
+                found[file.name] = hashlib.sha256(start + stream.read(file.size - stream.tell())).hexdigest()[:16]
     return found
 
 
@@ -67,3 +72,24 @@ def links(files: Sequence[DataFile], read: Iterable[DataFile]) -> dict[DataFile,
     return {
         file: first[file.inode].name for file in in_order if file.inode and first.setdefault(file.inode, file) != file
     }
+
+
+def lookalikes(new: Sequence[DataFile], listed: Sequence[DataFile], log: FileLog) -> Iterator[tuple[DataFile, str]]:
+    """New files that may be one which was read lately and is gone: compressed, copied, or grown since."""
+    names = {file.name for file in listed}
+    gone = [name for name in list(log.read_files)[-_LATELY:] if name not in names]
+    for file, old in product(new[-_LATELY:], gone):
+        size = log.read_files[old][0]
+        is_packed = is_compressed(file) and file.name.rpartition("/")[2].rpartition(".")[0] == old.rpartition("/")[2]
+        if is_packed or (size <= file.size and _starts_as(replace(file, size=size), log.contents.get(old, ""))):
+            yield file, old
+
+
+def _starts_as(start: DataFile, content: str) -> bool:
+    if contents_of([start]).get(start.name) != content:
+        return False
+    # Every file starts as one does that had nothing but a header.
+    with suppress(OSError), open(start.uri.removeprefix("file:"), "rb") as stream:
+        first = stream.read(min(start.size, _ENDS_BYTES)).strip()
+        return b"\n" in first or first.startswith(b"{")
+    return True

@@ -62,8 +62,9 @@ class TextValues:
             grouping, point = self._marks
             is_plain = ~text.contains(",") & F.lit(point == ".")
             return F.when(is_plain, value).when(checked, F.translate(text, point + grouping, ".").try_cast(kind))
-        if not isinstance(kind, T.TimestampNTZType):
-            checked = (text.substr(5, 1) == "-") & (text.substr(2, 1) != ":") & (F.octet_length(text) > 7)
+        has_day = (text.substr(5, 1) == "-") & (text.substr(2, 1) != ":") & (F.octet_length(text) > 7)
+        # The cast passes over what follows a date, and over the zone of a time that is to have none.
+        checked = has_day if isinstance(kind, T.TimestampType) else has_day & ((F.octet_length(text) < 11) | checked)
         return F.when(checked, self._parsed(text, kind) if "timezone" in self._options else value)
 
     def in_path(self, text: Column, kind: T.DataType) -> Column:

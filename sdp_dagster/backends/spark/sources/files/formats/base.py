@@ -56,6 +56,8 @@ class FileFormat(ABC, Generic[Shape]):
 
     # What is wrong with a record that is BROKEN.
     broken_cause = "do not parse"
+    # The REMARKS that stop the table.
+    fatal_remarks: tuple[str, ...] = ()
 
     def __init__(self, spark: SparkSession, source: Source, report: TableReport) -> None:
         self.spark = spark

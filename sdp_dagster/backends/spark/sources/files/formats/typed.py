@@ -1,5 +1,6 @@
 """Parquet, Avro and ORC files, whose stored types may differ from file to file."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from py4j.protocol import Py4JJavaError
@@ -63,6 +64,8 @@ class ParquetFormat(TypedFormat):
         return self.hadoop.parquet_schema(file.uri)
 
     def _rows(self, shape: str, files: Sequence[DataFile]) -> DataFrame:
+        if time := re.search(r"int\d+ (.+) \(TIME\(", shape):
+            raise UnreadableFile(files[0], f"stores {time[1]} as a time of day, which Delta lacks", "Write it as text")
         if "TIMESTAMP(NANOS" not in shape:
             return super()._rows(shape, files)
         effect = "They are cut to microseconds here. Databricks needs them written so (coerce_timestamps='us')."

@@ -30,8 +30,10 @@ from sdp_dagster.project.diagnostics import some
 _CORRUPT = "__sdp_corrupt"
 _SYNTAX = ("sep", "delimiter", "quote", "escape", "comment", "linesep", "nullvalue")
 _TOTALS = r"(?i)\A\s*((grand |sub ?)?totals?|sum|summe|gesamt):?\s*\z"
+_THOUSANDS = r"\A *[-+]?[1-9]\d{0,2}\.\d{3} *\z"
 _BARE = "Rows of bare separators are left out. On Databricks they are rows of NULL, for a drop rule to remove."
 _REPEATED = "A header that comes again is left out. On Databricks it is a row, for a drop rule to remove."
+_OTHER_HEADER = "A file has a second header with other columns, so the rows below it would be misread."
 _TOTAL = "What looks like a row of totals is read as a record. If it is none, remove it with a drop rule."
 _PADDED = (
     "Numbers and flags are read without the spaces around them. "
@@ -43,6 +45,7 @@ class CsvFormat(CsvFiles):
     """Parses CSV files. Spark splits the rows, and `TextValues` types them."""
 
     broken_cause = "have too few or too many values"
+    fatal_remarks = (_OTHER_HEADER,)
 
     def infer(self, groups: Mapping[CsvShape, Sequence[DataFile]], known: T.StructType | None) -> T.StructType:
         groups = {shape: files for shape, files in groups.items() if shape.layout.names}
@@ -85,6 +88,10 @@ class CsvFormat(CsvFiles):
             i: schema[n].dataType for n, i in positions.items() if not isinstance(schema[n].dataType, T.StringType)
         }
         rows = rows.withColumns({f"t{i}": self.values.typed(texts[i], kind) for i, kind in kinds.items()})
+        if shape.layout.sep == ";" and "locale" not in self.options:
+            # Semicolons go with decimal commas, where 1.234 is a thousand. Here it would also lose a digit.
+            cents = (i for i, kind in kinds.items() if isinstance(kind, T.DecimalType) and kind.scale < 3)
+            rows = rows.withColumns({f"t{i}": F.when(~texts[i].rlike(_THOUSANDS), F.col(f"t{i}")) for i in cents})
         columns = {i: name for name, i in positions.items()}
         unread = {i: _is_unread(texts[i], F.col(f"t{i}")) for i in kinds}
         strangers = {i: text.isNotNull() for i, text in enumerate(texts) if i not in columns}
@@ -126,24 +133,31 @@ class CsvFormat(CsvFiles):
         names = [f"c{i}" for i in range(len(layout.names) or 1)]
         # Only Spark's whole-file mode finds the line ends in UTF-16.
         whole = shape.has_breaks or is_wide(shape.encoding)
+        is_counted = layout.above > 1
         reader = self.spark.read.format("csv").options(**self.options)
         reader = reader.options(
             sep=layout.sep.replace("\\", "\\\\"),
             escape=shape.escape,
             encoding=shape.encoding,
-            header=layout.above == 1,
+            header=bool(layout.above) and not is_counted,
             multiLine=whole,
             # The option's own value comes later, so that a row of it is not taken for an empty one.
             nullValue=NO_CHARACTER,
             columnNameOfCorruptRecord=_CORRUPT,
         )
+        # There, Spark would go by the first line end of a file, which may have two kinds.
+        reader = reader.option("lineSep", "\n") if whole and shape.has_crlf else reader
         rows = self.load(reader.schema(_strings([*names, _CORRUPT])), files).withColumn(FILE, F.col("_metadata"))
-        if layout.above > 1:
+        if whole:
+            # An empty line of a Windows file.
+            rows = rows.where(~(F.col("c0").eqNullSafe("\r") & (F.col(_CORRUPT).isNotNull() | (len(names) == 1))))
+        if is_counted:
             in_file = Window.partitionBy(f"{FILE}.file_path").orderBy(f"{FILE}.file_block_start", "order")
             rows = rows.withColumn("order", F.monotonically_increasing_id())
             rows = rows.withColumn("order", F.row_number().over(in_file)).where(F.col("order") > layout.above)
         if whole:
-            # There, Spark goes by the first line end of a file, which may have two kinds.
+            if shape.has_crlf:
+                rows = rows.withColumns({name: F.replace(name, F.lit("\r\n"), F.lit("\n")) for name in names})
             rows = rows.withColumn(names[-1], F.when(F.col(names[-1]) != "\r", F.rtrim(names[-1], F.lit("\r"))))
         record, null = F.btrim(F.col(_CORRUPT), F.lit("\r\n")), self.options.get("nullvalue", "")
         remark = F.col(REMARKS)
@@ -167,7 +181,9 @@ class CsvFormat(CsvFiles):
             # Files that were joined may have a byte order mark before each header.
             joined = F.ltrim(F.concat_ws("\n", *map(F.trim, texts[: layout.width])), F.lit("\ufeff"))
             is_header = texts[0].contains(layout.names[0]) & (joined == "\n".join(layout.names[: layout.width]))
-            remark = remark.when(is_header, _REPEATED)
+            first, second = (F.trim(text).isin(*layout.names) for text in texts[:2])
+            remark = remark.when(is_header & corrupt.isNull(), _REPEATED)
+            remark = remark.when(first & second & (texts[0] != texts[1]), _OTHER_HEADER)
         return remark.when(any_of(text.isNull() for text in texts[1:]) & texts[0].rlike(_TOTALS), _TOTAL)
 
     def _written(self, shape: CsvShape, texts: Sequence[Column]) -> Column:

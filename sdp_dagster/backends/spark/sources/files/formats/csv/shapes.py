@@ -1,5 +1,6 @@
 """How each CSV file is to be read: by its start, and then by all its quotes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,6 +29,8 @@ class CsvShape:
     layout: Layout
     # None until the executors have seen the file's quotes.
     escape: str | None
+    # Whether its first line ends as on Windows, where that matters: in a file that is read whole.
+    has_crlf: bool = False
     has_breaks: bool = False
 
 
@@ -56,7 +59,9 @@ class CsvFiles(TextFiles[CsvShape]):
             self.warn(file, cause, effect)
         quotes = Quotes(layout.sep, self.options)
         is_settled = not quotes.quote or (not head.is_cut and quotes.are_plain(head.text))
-        return CsvShape(head.encoding, layout, self._escape if is_settled else None)
+        has_crlf = bool(re.match(r"[^\r\n]+\r\n", head.text)) and "linesep" not in self.options
+        has_crlf &= not is_settled or is_wide(head.encoding)
+        return CsvShape(head.encoding, layout, self._escape if is_settled else None, has_crlf)
 
     def settled(self, groups: Mapping[CsvShape, Sequence[DataFile]]) -> dict[CsvShape, list[DataFile]]:
         shapes = {file: shape for shape, files in groups.items() for file in files}

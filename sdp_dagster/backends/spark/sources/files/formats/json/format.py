@@ -54,7 +54,8 @@ class JsonFormat(TextFiles[JsonShape]):
         if not whole and _is_spread(head):
             if self.source.option("multiLine") is not None:
                 raise UnreadableFile(file, _SPREAD, "Set the reader option `multiLine: true`")
-            self.warn(file, _SPREAD, needs("multiLine: true"))
+            if head.text.strip("[] \t\r\n"):
+                self.warn(file, _SPREAD, needs("multiLine: true"))
             whole = True
         return JsonShape(head.encoding, whole)
 
@@ -86,6 +87,8 @@ class JsonFormat(TextFiles[JsonShape]):
         schema = self.spark.read.options(**self.options, mode="DROPMALFORMED").json(whole).schema
         if not schema.names and not known:
             # It would wait for more files for ever.
+            for group in groups.items():
+                self.refuse_misread(*group)
             for path, record in (
                 records.where("fields IS NULL").select(f"{FILE}.file_path", F.left("record", F.lit(60))).take(1)
             ):

@@ -145,7 +145,9 @@ class XmlFormat(TextFiles[str]):
         if max(names.values()) > 1 or any(_local(name).lower() == _local(self._tag).lower() for name in seen):
             cause = f"has no element <{self._tag}>. It has: {some(seen)}"
             raise UnreadableFile(file, cause, "Set the reader option `rowTag`")
-        self.report.warn(f"{file.name} has no element <{self._tag}>, so it gave no rows.")
+        # A day without records, or a file of another kind.
+        tell = self.report.warn if len(names) > 1 else self.report.note
+        tell(f"{file.name} has no element <{self._tag}>, so it gave no rows.")
 
     def _check_end(self, file: DataFile, root: str) -> None:
         """Spark takes a file that breaks off between two records for a whole one."""
