@@ -107,7 +107,7 @@ def _fix(cdc: Cdc, pair: list[str], has_rows: bool) -> str:
     if cdc.sequence_by[1:]:
         fix = "Give its columns types: in the DDL file, by `cloudFiles.schemaHints`, or by a cast."
     elif re.fullmatch(r"[\d:. ]+", text) and ":" in text:
-        fix = f"A time of day needs a date, or two digits for its hour: select `lpad({name}, {max(map(len, pair))}, '0')`."
+        fix = f"A time of day needs two digits for its hour: select `lpad({name}, {max(map(len, pair))}, '0')`."
     elif re.fullmatch(r"[vV\d ]+", text) and not text.replace(" ", "").isdigit():
         fix = f"Select `CAST(substr({name}, 2) AS BIGINT)` in its place."
     elif all(re.fullmatch(r"[-+]?[\d,]+(\.\d+)?", value) for value in pair):

@@ -43,6 +43,7 @@ _STRPTIME = {
     "ss": "%S",
     "SSS": "%f",
     "a": "%p",
+    "XXX": "%z",
 }
 
 

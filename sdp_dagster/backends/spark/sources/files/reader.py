@@ -195,9 +195,9 @@ class FileReader:
         batch: list[DataFile] = []
         size = 0
         unread = self.unread(log)
-        if pairs := [f"{new.name} and {old}" for new, old in renames.lookalikes(unread, self._listing.files, log)]:
+        if twins := [f"{new.name} and {old}" for new, old in renames.lookalikes(unread, self._listing.files, log)]:
             self._report.warn(
-                f"A new file looks like one that was read and is gone, so its rows may now be there twice: {some(pairs)}. "
+                f"A new file looks like one that was read and is gone, so its rows may be there twice: {some(twins)}. "
                 "Archive files outside the source folder, and land them whole."
             )
         for file in unread:
