@@ -234,7 +234,7 @@ def test_lineage_checks_and_jobs_in_dagster(shop):
     graph, key = definitions.resolve_asset_graph(), dg.AssetKey(["x", "v"])
     node = graph.get(key)
     assert {k.to_user_string() for k in node.parent_keys} == {"b/orders", "b/customers", "files/rates_csv"}
-    assert (node.group_name, node.tags["layer"], [c.name for c in node.check_keys]) == (
+    assert (node.group_name, node.tags["layer"], sorted(c.name for c in node.check_keys)) == (
         "reports",
         "gold",
         ["clean_files", "paid"],

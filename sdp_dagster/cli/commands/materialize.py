@@ -122,5 +122,4 @@ def _as_json(registry: "Registry", result: TableResult) -> dict[str, object]:
             for s in result.sinks
         ],
         "notes": result.notes,
-        "warnings": result.warnings,
     }

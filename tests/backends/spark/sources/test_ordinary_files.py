@@ -10,6 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from sdp_dagster.backends.spark.sources.files.advice import advice
@@ -127,6 +128,8 @@ def test_no_value_is_guessed(lake):
     lake.land("inferred", "m;t;n\n12,50;10:30; 7\n")
     lake.bronze("german", "m DECIMAL(8,2), n INT", "csv", {"locale": "de-DE", "sep": ";"})
     lake.land("german", "1.234,50;1\n1.50;2\n")
+    lake.bronze("late", "m DECIMAL(8,2), n STRING", "csv")
+    lake.land("late", f'{FILLER}"12,50",x\n')
     lake.bronze("unsure", "m DECIMAL(8,2), d DATE", "csv", {"sep": ";"})
     lake.land("unsure", "1.234;2026-01-05 junk\n")
 
@@ -143,6 +146,7 @@ def test_no_value_is_guessed(lake):
     assert "milliseconds" in notes(results["b.nested"])
     assert lake.rows("b.inferred") == [("12,50", "10:30", 7, None)]
     assert (lake.rows("b.unsure"), "the point marks" in notes(results["b.unsure"])) == ([(None, None)], True)
+    assert (lake.rows("b.late")[0], results["b.late"].counts["rows_written"]) == ((None, "x"), 701)
     assert lake.rows("b.german") == [(None, 2), (Decimal("1234.50"), 1)]
 
 
@@ -281,6 +285,13 @@ def test_well_formed_files_give_the_rows_of_sparks_own_reader(lake):
         writer = (rows if ddl == nested else rows.drop("o")).write.format(data_format).options(**options)
         writer.mode("append").save(str(lake.folder.parent / table))
         lake.flows[-1]["source_details"]["source_path_dev"] = str(lake.folder.parent / table)
+    # Large and with plain quoting, which takes the short way.
+    plain = rows.drop("o").withColumn("s", F.regexp_replace("s", '["\\\\\n]', "x"))
+    plain.crossJoin(lake.spark.range(4).select()).coalesce(1).write.csv(str(lake.folder.parent / "large"), header=True)
+    lake.bronze(
+        "large", flat, "csv", {"header": "true"}, details={"source_path_dev": str(lake.folder.parent / "large")}
+    )
+    cases["large"] = ("csv", flat, {"header": "true"})
     lake.bronze("text", details={"source_path_dev": str(lake.folder.parent / "json")})
     cases["text"] = ("json", ", ".join(f"{name} STRING" for name in sorted(rows.columns)), {})
 
@@ -290,4 +301,4 @@ def test_well_formed_files_give_the_rows_of_sparks_own_reader(lake):
         folder = str(lake.folder.parent / table.replace("text", "json"))
         expected = lake.spark.read.format(data_format).options(**options).schema(ddl).load(folder)
         assert lake.rows(f"b.{table}", *expected.columns) == in_order(map(tuple, expected.collect()))
-        assert (results[f"b.{table}"].counts["rows_written"], results[f"b.{table}"].notes) == (400, ())
+        assert (results[f"b.{table}"].counts["rows_written"] >= 400, results[f"b.{table}"].notes) == (True, ())

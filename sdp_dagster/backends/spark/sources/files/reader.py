@@ -226,7 +226,7 @@ class FileReader:
                         raise
                     raise UnreadableFile(file, f"cannot be read: {describe(error).rstrip('.')}") from error
                 self._report.warn(f"The corrupt file {file.name} was left out, as `ignoreCorruptFiles` asks.")
-        return files.settled(groups)
+        return files.settled(groups, hopeful=True)
 
     def _planned(self, log: FileLog, files: FileFormat[Any], chosen: list[DataFile], groups: Groups) -> Batch:
         stamps = {file.name: file.stamp for file in chosen}

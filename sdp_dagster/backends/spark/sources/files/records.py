@@ -70,7 +70,12 @@ class RowBuilder:
         with ExitStack() as stack:
             parsed = stack.enter_context(held(reduce(DataFrame.union, (self._parse(*g) for g in groups.items()))))
             counts = self._count(parsed)
-            if counts.put_off:
+            if counts.put_off and (settled := self._files.settled(groups)) != groups:
+                parsed.unpersist()
+                groups = settled
+                parsed = stack.enter_context(held(reduce(DataFrame.union, (self._parse(*g) for g in groups.items()))))
+                counts = self._count(parsed)
+            elif counts.put_off:
                 wanted, put_off = self._wanted(next(iter(groups))), F.col(BROKEN).isNull()
                 late = self._completed(self._files.parse_put_off(parsed.where(put_off), wanted), wanted)
                 parsed = parsed.where(~put_off).union(stack.enter_context(held(late)))

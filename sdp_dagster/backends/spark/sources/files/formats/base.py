@@ -82,8 +82,13 @@ class FileFormat(ABC, Generic[Shape]):
     def shape(self, file: DataFile) -> Shape:
         """Looks into a file. Files of one shape are read together."""
 
-    def settled(self, groups: Mapping[Shape, Sequence[DataFile]]) -> Mapping[Shape, Sequence[DataFile]]:
-        """The groups again, once the executors have found what the start of a file does not show."""
+    def settled(
+        self, groups: Mapping[Shape, Sequence[DataFile]], hopeful: bool = False
+    ) -> Mapping[Shape, Sequence[DataFile]]:
+        """The groups again, once the executors have found what the start of a file does not show.
+
+        With `hopeful`, not for the files that seem clean. `parse` then puts off any record that is not.
+        """
         return groups
 
     def refuse_misread(self, shape: Shape, files: Sequence[DataFile]) -> None:

@@ -22,6 +22,7 @@ from sdp_dagster.backends.spark.sources.files.formats.base import (
     any_of,
     json_object,
 )
+from sdp_dagster.backends.spark.sources.files.formats.csv.clean_lines import TOTALS, plain_line
 from sdp_dagster.backends.spark.sources.files.formats.csv.shapes import CsvFiles, CsvShape
 from sdp_dagster.backends.spark.sources.files.formats.text_files import is_wide
 from sdp_dagster.backends.spark.sources.files.values import NO_CHARACTER
@@ -29,7 +30,7 @@ from sdp_dagster.project.diagnostics import some
 
 _CORRUPT = "__sdp_corrupt"
 _SYNTAX = ("sep", "delimiter", "quote", "escape", "comment", "linesep", "nullvalue")
-_TOTALS = r"(?i)\A\s*((grand |sub ?)?totals?|sum|summe|gesamt):?\s*\z"
+_TOTALS = rf"\A\s*{TOTALS}\s*\z"
 _THOUSANDS = r"\A *[-+]?[1-9]\d{0,2}\.\d{3} *\z"
 _BARE = "Rows of bare separators are left out. On Databricks they are rows of NULL, for a drop rule to remove."
 _REPEATED = "A header that comes again is left out. On Databricks it is a row, for a drop rule to remove."
@@ -55,7 +56,7 @@ class CsvFormat(CsvFiles):
             if so_far.names and not any(find(so_far, name) for name in names):
                 raise _foreign_header(files[0], shape.layout, so_far)
             schema = merged([schema, _strings(names)])
-        return self._with_types(schema, groups) if self.infers_types and groups else schema
+        return self._with_types(schema, self.settled(groups)) if self.infers_types and groups else schema
 
     def _with_types(self, schema: T.StructType, groups: Mapping[CsvShape, Sequence[DataFile]]) -> T.StructType:
         # One text of all files, in one column order, lets Spark find a type that suits them all.
@@ -79,6 +80,8 @@ class CsvFormat(CsvFiles):
         )
 
     def parse(self, shape: CsvShape, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
+        if shape.escape is None:
+            return self._if_clean(shape, files, schema)
         names, rows = shape.layout.names, self._rows(shape, files)
         texts = [F.col(f"c{i}") for i in range(len(names))]
         if self.variant_column:
@@ -115,6 +118,33 @@ class CsvFormat(CsvFiles):
             F.col(_CORRUPT).isNotNull().alias(BROKEN),
             F.coalesce(REMARKS, F.when(padded, _PADDED)).alias(REMARKS),
             NO_RECORD,
+        )
+
+    def _if_clean(self, shape: CsvShape, files: Sequence[DataFile], schema: T.StructType) -> DataFrame:
+        """One pass and one pattern do for a large file that is clean. Any other line is put off."""
+        layout, text = shape.layout, F.col("text")
+        positions = self._positions(layout, files[0], schema)
+        kinds = {i: schema[name].dataType for name, i in positions.items()}
+        fields = [T.StructField(f"c{i}", kinds.get(i, T.StringType())) for i in range(len(layout.names))]
+        record = T.StructType([*fields, *_strings([_CORRUPT])]).simpleString()
+        options = {key: value for key, value in self.options.items() if key not in ("delimiter", "linesep")}
+        parsed = F.from_csv(text, record, {**options, "sep": layout.sep, "columnNameOfCorruptRecord": _CORRUPT})
+        # As the only value of a row, so that Spark drops the header of each file.
+        reader = self.spark.read.format("csv").options(**self.options).schema("text string")
+        whole_lines = {"sep": NO_CHARACTER, "quote": "", "nullValue": NO_CHARACTER, "encoding": shape.encoding}
+        lines = self.load(reader.options(**whole_lines, header=bool(layout.above)), files)
+        is_plain = text.rlike(plain_line(layout, kinds, self.options))
+        rows = lines.select(F.when(is_plain, parsed).alias("typed"), F.col("_metadata").alias(FILE))
+        typed, nothing = F.col("typed"), F.lit(None)
+        return rows.select(
+            *(
+                (typed[f"c{positions[f.name]}"] if f.name in positions else nothing.cast(f.dataType)).alias(f.name)
+                for f in schema
+            ),
+            FILE,
+            nothing.cast("string").alias(REST),
+            nothing.cast("string").alias(TEXT),
+            F.when(typed.isNotNull() & typed[_CORRUPT].isNull(), False).alias(BROKEN),
         )
 
     def may_hold(self, shape: CsvShape, name: str) -> bool:

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from sdp_dagster.backends.csv_layout.layout import Layout, Unclear, layout_of, needs
+from sdp_dagster.backends.csv_layout.syntax import SEPARATORS
 from sdp_dagster.backends.data_files import DataFile
 from sdp_dagster.backends.spark.sources.files import partitions
 from sdp_dagster.backends.spark.sources.files.errors import UnreadableFile
@@ -32,6 +33,8 @@ class CsvShape:
     # Whether its first line ends as on Windows, where that matters: in a file that is read whole.
     has_crlf: bool = False
     has_breaks: bool = False
+    # Whether its start gives hope that all its lines are clean, in which case its quotes need no look of their own.
+    seems_clean: bool = False
 
 
 class CsvFiles(TextFiles[CsvShape]):
@@ -58,16 +61,27 @@ class CsvFiles(TextFiles[CsvShape]):
         for cause, effect in layout.warnings:
             self.warn(file, cause, effect)
         quotes = Quotes(layout.sep, self.options)
-        is_settled = not quotes.quote or (not head.is_cut and quotes.are_plain(head.text))
+        is_plain = quotes.are_plain(head.text.rpartition("\n")[0] if head.is_cut else head.text)
+        is_settled = not quotes.quote or (is_plain and not head.is_cut)
+        is_simple = quotes.quote == '"' and self._escape in '"\\' and layout.sep in list(SEPARATORS)
+        is_simple &= len(layout.names) > 1 and layout.above < 2 and not (is_wide(head.encoding) or self.variant_column)
         has_crlf = bool(re.match(r"[^\r\n]+\r\n", head.text)) and "linesep" not in self.options
         has_crlf &= not is_settled or is_wide(head.encoding)
-        return CsvShape(head.encoding, layout, self._escape if is_settled else None, has_crlf)
+        return CsvShape(
+            head.encoding,
+            layout,
+            self._escape if is_settled else None,
+            has_crlf,
+            seems_clean=is_plain and is_simple and not is_settled,
+        )
 
-    def settled(self, groups: Mapping[CsvShape, Sequence[DataFile]]) -> dict[CsvShape, list[DataFile]]:
+    def settled(
+        self, groups: Mapping[CsvShape, Sequence[DataFile]], hopeful: bool = False
+    ) -> dict[CsvShape, list[DataFile]]:
         shapes = {file: shape for shape, files in groups.items() for file in files}
         open_files: dict[tuple[str, str], list[DataFile]] = {}
         for file, shape in shapes.items():
-            if shape.escape is None:
+            if shape.escape is None and not (hopeful and shape.seems_clean):
                 open_files.setdefault((shape.encoding, shape.layout.sep), []).append(file)
                 shapes[file] = replace(shape, escape=self._escape)
         for (encoding, sep), files in open_files.items():
