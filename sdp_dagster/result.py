@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from sdp_runtime.spec import Field
 
@@ -69,7 +69,19 @@ class TableResult:
     sinks: tuple["TableResult", ...] = ()
     # Those of the notes that are warnings about its files.
     warnings: tuple[str, ...] = ()
+    # As JSON objects, if the target asks for them.
+    first_rows: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
         return self.status in ("updated", "unchanged")
+
+
+@dataclass(frozen=True, slots=True)
+class RepairResult:
+    """What a repair did or would do."""
+
+    # What `--json` prints.
+    facts: Mapping[str, Any]
+    # What to know before going ahead.
+    notes: tuple[str, ...] = ()

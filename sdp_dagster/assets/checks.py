@@ -6,6 +6,10 @@ from typing import Any
 
 import dagster as dg
 
+from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.records import preview
+from sdp_dagster.backends.failing_rows import failing_rows
+from sdp_dagster.changes.guard import Guard
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount
 from sdp_runtime.spec import Expectation, Table
@@ -69,3 +73,16 @@ def files_outcome(name: str, warnings: Sequence[str]) -> dict[str, Any]:
         "description": indent(text, "    ") or "There was no warning.",
         "metadata": {"warnings": len(warnings)},
     }
+
+
+def leads(
+    registry: Registry, graph: AssetGraph, table: Table, rule: Expectation, rows: Sequence[str]
+) -> dict[str, Any]:
+    """What takes a reader from a failed check to its rows."""
+    name, condition = failing_rows(table, rule)
+    found: dict[str, Any] = {"command": Guard(registry).command_line("failures", table.name, "--check", rule.check)}
+    if rule.action not in ("drop", "fail"):
+        found["query"] = f"SELECT * FROM {name} WHERE {condition}"
+    if name != table.name:
+        found["quarantine"] = dg.MetadataValue.asset(graph.keys[name])
+    return found | ({"failing_rows": preview(rows)} if rows else {})

@@ -1,42 +1,29 @@
 """Assets, checks, jobs, schedules and sensors from a registry."""
 
 import os
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import dagster as dg
-from pydantic import Field
 
-from sdp_dagster.assets.checks import check_spec, files_check_name, files_check_spec
 from sdp_dagster.assets.dataflowspec import dataflowspec_assets
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.groups import RESOURCES, group_assets
 from sdp_dagster.assets.loaded import LoadedProject
+from sdp_dagster.assets.repairs import repair_jobs, vacuum_schedule
 from sdp_dagster.assets.sensors.new_files import file_sensor
 from sdp_dagster.assets.sensors.onboarding import onboarding_sensor
 from sdp_dagster.assets.sensors.updates import update_sensor
-from sdp_dagster.assets.step import GroupStep
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.project.garbage_collection import collecting_rarely
 from sdp_dagster.project.names import group_name
 from sdp_dagster.project.registry import Registry, load_registry
 from sdp_dagster.project.settings.models import Scheduled
-from sdp_runtime.spec import Pipeline, Table
+from sdp_runtime.spec import Table
 
 if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource
-
-
-# A resource and not op config, so that one switch in the launchpad covers every group.
-class RunSettings(dg.ConfigurableResource[Any]):
-    """Settings for all tables of this run."""
-
-    full_refresh: bool = Field(default=False, description="Empty the selected tables and read their sources again.")
-    strict: bool = Field(default=False, description="Fail a table, before it writes, on a warning about its files.")
-
-
-# One object, because Dagster merges two projects' definitions only if their resources are the same.
-RESOURCES = {"sdp": RunSettings()}
 
 
 @collecting_rarely()
@@ -81,40 +68,14 @@ def build_definitions(
         tables = [table for table in registry.tables.values() if table.layer == layer]
         runnable = [table for table in tables if table.name not in registry.observed]
         add_job(f"layer_{layer}", f"Every {layer} table.", runnable or tables, getattr(settings.layers, layer))
+    repairs = repair_jobs(loaded) if registry.tables else {}
+    schedules += [vacuum_schedule(loaded, repairs["vacuum"])] if "vacuum" in repairs else []
     sensors = (onboarding_sensor, file_sensor, *([update_sensor] if registry.lakeflow else []))
     return dg.Definitions(
         assets=[*group_assets(loaded, Progress()), *dataflowspec_assets(loaded), *graph.externals],
-        jobs=jobs,
+        jobs=[*jobs, *repairs.values()],
         schedules=schedules,
         sensors=[sensor(loaded) for sensor in sensors],
         resources=RESOURCES,
         executor=executor,
     )
-
-
-def step_name(group: str) -> str:
-    return f"refresh_{group_name(group)}"
-
-
-def group_assets(loaded: LoadedProject, observer: Progress) -> list[dg.AssetsDefinition]:
-    """One step for each group, with all its tables and checks."""
-    graph = loaded.graph
-
-    def check_specs(table: Table) -> list[dg.AssetCheckSpec]:
-        key, files = graph.keys[table.name], files_check_name(loaded.registry, table)
-        return [*(check_spec(key, rule) for rule in table.checks), *([files_check_spec(key, files)] if files else [])]
-
-    def define(pipeline: Pipeline) -> dg.AssetsDefinition:
-        @dg.multi_asset(
-            name=loaded.prefix + step_name(pipeline.group),
-            specs=[graph.specs[table.name] for table in pipeline.tables],
-            check_specs=[spec for table in pipeline.tables for spec in check_specs(table)],
-            can_subset=True,
-            pool=loaded.pool,
-        )
-        def refresh(context: dg.AssetExecutionContext, sdp: RunSettings) -> Iterator[Any]:
-            yield from GroupStep(context, loaded, observer, sdp.strict).run(pipeline, sdp.full_refresh)
-
-        return refresh
-
-    return [define(pipeline) for pipeline in loaded.registry.pipelines]

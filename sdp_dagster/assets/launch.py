@@ -2,13 +2,14 @@
 
 import os
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import dagster as dg
 
-from sdp_dagster.assets.factory import RESOURCES, RunSettings, group_assets, step_name
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.graph import AssetGraph
+from sdp_dagster.assets.groups import RESOURCES, RunSettings, group_assets, step_name
 from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends.base import Progress
@@ -29,11 +30,13 @@ class SelectionError(Exception):
 class Launch(Progress):
     """Runs the selected tables of a project, and collects a result for each."""
 
-    def __init__(self, registry: Registry, select: str | None, layer: str | None, strict: bool = False) -> None:
-        self._strict = strict
-        self._registry = registry
-        self._graph = AssetGraph(registry, SdpTranslator(), "")
-        self._loaded = LoadedProject(registry, self._graph)
+    def __init__(
+        self, project: Registry | LoadedProject, select: str | None, layer: str | None, strict: bool = False
+    ) -> None:
+        if isinstance(project, Registry):
+            project = LoadedProject(project, AssetGraph(project, SdpTranslator(), ""))
+        self._strict, self._loaded, self._graph = strict, project, project.graph
+        self._registry = registry = project.registry
         self._assets: list[Any] = [*group_assets(self._loaded, self), *self._graph.externals]
         self._observer = Progress()
         self._results: dict[str, TableResult] = {}
@@ -78,10 +81,15 @@ class Launch(Progress):
         results = [self._results[name] for name in self.names]
         return all(result.ok for result in results), results
 
-    def run(self, full_refresh: bool, observer: Progress) -> tuple[bool, list[TableResult]]:
+    def refresh_losses(self) -> list[str]:
+        return self._loaded.backend().refresh_losses(self.names)
+
+    def run(
+        self, full_refresh: bool, observer: Progress, instance: dg.DagsterInstance | None = None
+    ) -> tuple[bool, list[TableResult]]:
         """Whether it succeeded, and one result per table, also for those that it never reached."""
         self._observer = observer
-        with _instance() as instance:
+        with nullcontext(instance) if instance else _instance() as instance:
             run = dg.materialize(
                 self._assets,
                 selection=[self._graph.keys[name] for name in self.names],
@@ -94,7 +102,7 @@ class Launch(Progress):
         reached = {self._registry.tables[name].group for name in self._results}
         for name in [name for name in self.names if name not in self._results]:
             table = self._registry.tables[name]
-            step = step_name(table.group)
+            step = self._loaded.prefix + step_name(table.group)
             # A step that failed after it reported tables says nothing about this one.
             if step in errors and (table.group not in reached or errors[step] == _INTERRUPTED):
                 self.finished(TableResult(name, "failed", error=errors[step]))

@@ -22,8 +22,8 @@ class LoadedProject:
     prefix: str = ""
     databricks: "DatabricksClientResource | None" = None
 
-    def backend(self, strict: bool = False) -> Backend:
-        return backend_for(self.registry, self.databricks, strict)
+    def backend(self, strict: bool = False, run_id: str | None = None) -> Backend:
+        return backend_for(self.registry, self.databricks, strict, run_id)
 
     @property
     def pool(self) -> str | None:

@@ -1,6 +1,7 @@
 """The metadata that a run records in Dagster's instance, and ways to read it back."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -26,6 +27,7 @@ def metadata(table: Table, result: TableResult) -> dict[str, Any]:
         **result.counts,
         "spec_hash": update.spec_hash if update else spec_hash(table),
         "dagster/column_schema": dg.TableSchema(shown) if shown else None,
+        "first_rows": preview(result.first_rows) if result.first_rows else None,
         "notes": "\n".join(result.notes) or None,
     }
     if facts:
@@ -33,6 +35,18 @@ def metadata(table: Table, result: TableResult) -> dict[str, Any]:
     if update:
         found |= {"update_id": update.id, "update": dg.MetadataValue.url(update.url)}
     return {name: value for name, value in found.items() if value is not None}
+
+
+def preview(rows: Sequence[str]) -> dg.TableMetadataValue:
+    """Takes JSON objects. Every value is shown as text, with the digits that it has."""
+
+    def cells(row: str) -> dg.TableRecord:
+        exact, values = json.loads(row, parse_float=str), json.loads(row)
+        texts = {n: v if v is None or isinstance(v, str) else json.dumps(values[n]) for n, v in exact.items()}
+        return dg.TableRecord({name: texts.get(name) for name in names})
+
+    names = list(dict.fromkeys(name for row in rows for name in json.loads(row)))
+    return dg.MetadataValue.table(list(map(cells, rows)), dg.TableSchema([dg.TableColumn(name) for name in names]))
 
 
 def sink_events(graph: AssetGraph, result: TableResult) -> Iterator[dg.AssetMaterialization | dg.AssetObservation]:

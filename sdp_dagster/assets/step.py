@@ -1,17 +1,17 @@
 """What a group's step does: ask the backend, and turn its results into Dagster events."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
 from sdp_dagster.assets import records
-from sdp_dagster.assets.checks import check_outcome, files_check_name, files_outcome
+from sdp_dagster.assets.checks import check_outcome, files_check_name, files_outcome, leads
 from sdp_dagster.assets.full_refresh import check_full_refresh
 from sdp_dagster.assets.loaded import LoadedProject
-from sdp_dagster.assets.sensors.run_tags import ALL_CHECKS, check_request
+from sdp_dagster.assets.sensors.run_tags import ACTION, ALL_CHECKS, check_request
 from sdp_dagster.assets.stranded import Stranded
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.errors import EngineError
@@ -37,7 +37,8 @@ class GroupStep(Progress):
         self._context = context
         self._registry = loaded.registry
         self._graph = graph = loaded.graph
-        self._backend = loaded.backend(strict)
+        self._backend = loaded.backend(strict, context.run.run_id)
+        self._strict = strict
         self._observer = observer
         self._records = records.Records(context.instance)
         self._reported: dict[str, TableResult] = {}
@@ -66,7 +67,11 @@ class GroupStep(Progress):
         try:
             yield from self._events(pipeline, full_refresh)
         except EngineError as error:
+            yield from self._standing_checks(pipeline)
             raise dg.Failure(str(error), allow_retries=False) from None
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            yield from self._standing_checks(pipeline)
+            raise
         if self._failures:
             raise dg.Failure("\n".join(self._failures.values()))
 
@@ -79,22 +84,37 @@ class GroupStep(Progress):
             self._context.log.warning(f"This run uses the last good files, because today's have errors:\n{errors}")
         if full_refresh and self._selected:
             check_full_refresh(self._registry, self._graph, self._backend, self._in_run)
+            if self._strict and (losses := self._backend.refresh_losses(self._in_run)):
+                raise EngineError(
+                    f"The full refresh is refused: {' '.join(losses)}", "Put them back, or drop `--strict`."
+                )
+            self._context.instance.add_run_tags(self._context.run.run_id, {ACTION: "full_refresh"})
             # For the whole run, so that a later group starts over even if this run never reaches it.
             self._backend.request_full_refresh(self._in_run, self._context.run.run_id)
         self._log_diagnostics()
         if self._selected:
             yield from self._run(pipeline, self._selected)
         for table in (table for table in pipeline.tables if table.name not in self._reported):
-            if any(self._check_key(table, rule.check) in self._checks for rule in table.checks):
-                known = [*self._remembered(table, has_run=False).items(), *self._backend.recorded_checks(table).items()]
-                yield from self._check_results(table, dict(sorted(known, key=lambda pair: pair[1].counted_at)))
-            yield from self._files_check(table, ())
+            yield from self._last_results(table, asks_backend=True)
         while names := self._stranded_tables():
             self._taken_over |= names
             self.log(f"Also running {some(sorted(names))}, whose own step follows one that failed.")
             for other in self._registry.pipelines:
                 if own := names.intersection(table.name for table in other.tables):
                     yield from self._run(other, own)
+
+    def _standing_checks(self, pipeline: Pipeline) -> Iterator[Event]:
+        """Dagster shows a check that a run has planned and not reported as if nothing were known of it."""
+        for table in (table for table in pipeline.tables if table.name not in self._reported):
+            with suppress(EngineError):
+                yield from self._last_results(table, asks_backend=self._backend.keeps_records)
+
+    def _last_results(self, table: Table, asks_backend: bool) -> Iterator[Event]:
+        if any(self._check_key(table, rule.check) in self._checks for rule in table.checks):
+            recorded = self._backend.recorded_checks(table) if asks_backend else {}
+            known = [*self._remembered(table, has_run=False).items(), *recorded.items()]
+            yield from self._check_results(table, dict(sorted(known, key=lambda pair: pair[1].counted_at)))
+        yield from self._files_check(table, ())
 
     def _run(self, pipeline: Pipeline, names: set[str]) -> Iterator[Event]:
         with closing(self._backend.run(pipeline, names, self)) as results:
@@ -128,8 +148,12 @@ class GroupStep(Progress):
                 asset, "Counts that Lakeflow listed late.", records.metadata(table, result), tags=tags
             )
         if not result.provisional:
-            yield from self._check_results(table, result.checks)
-            yield from self._files_check(table, result.warnings) if result.ok or result.warnings else ()
+            if result.ok or result.checks or result.warnings:
+                yield from self._check_results(table, result.checks)
+                yield from self._files_check(table, result.warnings)
+            else:
+                with suppress(EngineError):
+                    yield from self._last_results(table, asks_backend=self._backend.keeps_records)
             yield from records.sink_events(self._graph, result)
         for sink in (sink for sink in result.sinks if sink.error and sink.error != result.error):
             self._failures[table.name, sink.name] = f"The sink {sink.name} of {table.name} failed: {sink.error}"
@@ -162,7 +186,14 @@ class GroupStep(Progress):
         """A check whose count is unknown gets no result."""
         for rule in (rule for rule in table.checks if self._is_due(table, rule.check)):
             if rule.check in counts:
-                yield self._check_event(table, check_outcome(self._registry, table, rule, counts[rule.check]))
+                outcome, limit = (
+                    check_outcome(self._registry, table, rule, counts[rule.check]),
+                    self._registry.project.target.preview_rows,
+                )
+                if counts[rule.check].failed:
+                    rows = self._backend.failing_samples(table).get(rule.check, ())[:limit] if limit else ()
+                    outcome["metadata"] |= leads(self._registry, self._graph, table, rule, rows)
+                yield self._check_event(table, outcome)
             else:
                 self._context.log.info(f"{table.name}: no rows have been counted for {rule.check}.")
 

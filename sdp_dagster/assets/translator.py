@@ -5,6 +5,7 @@ from textwrap import indent
 
 import dagster as dg
 
+from sdp_dagster.project.diagnostics import shown, shown_file
 from sdp_dagster.project.lineage.tables import shown_query
 from sdp_dagster.project.names import group_name
 from sdp_runtime.spec import Source, Table, code_version
@@ -21,6 +22,11 @@ class SdpTranslator:
     def get_asset_spec(self, table: Table) -> dg.AssetSpec:
         """The table's asset. Its dependencies are added afterwards, so they follow a changed key."""
         facts = {
+            "defined_at": shown(table.origin),
+            "filter": " AND ".join(dict.fromkeys(text for flow in table.flows for text in flow.where)),
+            "expressions": ", ".join(dict.fromkeys(text for flow in table.flows for text in flow.select)),
+            "rule_files": ", ".join(dict.fromkeys(shown_file(rule.origin.file) for rule in table.expectations)),
+            "transformation_file": table.transformation_file and shown_file(table.transformation_file),
             "data_flow_id": table.flow_id,
             "source_system": table.source_system,
             "partition_columns": ", ".join(table.partition_columns),

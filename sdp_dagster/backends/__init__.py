@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def backend_for(
-    registry: Registry, databricks: "DatabricksClientResource | None" = None, strict: bool = False
+    registry: Registry,
+    databricks: "DatabricksClientResource | None" = None,
+    strict: bool = False,
+    run_id: str | None = None,
 ) -> Backend:
     # Only a run pays for importing PySpark or the Databricks SDK.
     if registry.project.backend == "databricks":
@@ -20,7 +23,7 @@ def backend_for(
         return DatabricksBackend(registry, databricks)
     from sdp_dagster.backends.spark.backend import SparkBackend
 
-    return SparkBackend(registry, strict)
+    return SparkBackend(registry, strict, run_id)
 
 
 def applied_version(registry: Registry) -> ProjectVersion:

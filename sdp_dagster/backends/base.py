@@ -4,8 +4,8 @@ from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from sdp_dagster.changes.plan import ProjectVersion
-from sdp_dagster.result import RuleCount, TableResult
-from sdp_runtime.spec import Flow, Pipeline, Table
+from sdp_dagster.result import RepairResult, RuleCount, TableResult
+from sdp_runtime.spec import Expectation, Flow, Pipeline, Table
 
 
 class Progress:
@@ -22,6 +22,26 @@ class Progress:
 
     def finished(self, result: TableResult) -> None:
         pass
+
+
+class Repairs(Protocol):
+    """The commands that see, undo and repair. Tables are given by full name. With `dry_run`, nothing changes."""
+
+    def failures(self, table: Table, rules: list[Expectation], malformed: bool, limit: int) -> RepairResult: ...
+
+    def history(self, tables: Collection[str]) -> RepairResult: ...
+
+    def replay(self, tables: Collection[str]) -> RepairResult: ...
+
+    def rewind(self, tables: Collection[str], before: str, dry_run: bool) -> RepairResult: ...
+
+    def erase(self, table: str, column: str, value: str, dry_run: bool) -> RepairResult: ...
+
+    def vacuum(self, days: float) -> RepairResult: ...
+
+    def rename(self, old: str, new: str) -> RepairResult: ...
+
+    def drop(self, name: str, dry_run: bool) -> RepairResult: ...
 
 
 class Backend(Protocol):
@@ -52,3 +72,11 @@ class Backend(Protocol):
 
     def file_warnings(self, table: Table) -> Sequence[str] | None:
         """The warnings about the files that it last read. None if that is not known."""
+
+    def failing_samples(self, table: Table) -> Mapping[str, Sequence[str]]:
+        """By check, some rows that broke it, as JSON."""
+
+    def refresh_losses(self, names: Collection[str]) -> list[str]:
+        """What a full refresh of these tables could not read again, as far as that is known."""
+
+    def repairs(self, progress: Progress) -> Repairs: ...

@@ -67,6 +67,9 @@ def _rules(old: Table, new: Table) -> Iterator[str]:
         }
 
     yield from edits(described(old), described(new), lambda name: f"The {name}")
+    was, now = ({(r.action, canonical(r.condition)) for r in t.checks if "quarantine" in r.action} for t in (old, new))
+    if old.quarantine and was - now:
+        yield f"If that is looser, `sdp-dagster replay` moves the rows of {old.quarantine} that pass now into it."
     if old.quarantine != new.quarantine:
         yield f"Its quarantine table is now {new.quarantine}." if new.quarantine else "It has no quarantine table now."
 

@@ -30,7 +30,7 @@ class Guard:
         reasons += costs(self._dependants.of([wanted.name], resetting=True), {**tables, wanted.name: applied}, tables)
         return (
             f"The edit to {wanted.name} needs a full refresh, and nothing was written. {' '.join(reasons)} "
-            f"Undo it, or run: {self.command([wanted.name])}"
+            f"Undo it, or run the job full_refresh, or: {self.command([wanted.name])}"
         )
 
     def _lost_rules(self, applied: Table, wanted: Table) -> str | None:
@@ -74,12 +74,13 @@ class Guard:
         return is_copy and has_group and file.name in (own.name for own in project.all_files)
 
     def command(self, names: Collection[str]) -> str:
+        tables = self._registry.tables
+        needed = [name for name in self._dependants.of(names, resetting=True) if not tables[name].quarantine_of]
+        return self.command_line("materialize", "--select", ",".join(needed), "--full-refresh")
+
+    def command_line(self, command: str, *words: str) -> str:
         project = self._registry.project
-        needed = [
-            name for name in self._dependants.of(names, resetting=True) if not self._registry.tables[name].quarantine_of
-        ]
-        words = ["sdp-dagster", "materialize", shown_file(project.path), *project.flags()]
-        return shlex.join([*words, "--select", ",".join(needed), "--full-refresh"])
+        return shlex.join(["sdp-dagster", command, shown_file(project.path), *project.flags(), *words])
 
     @cached_property
     def _dependants(self) -> Dependants:

@@ -135,7 +135,14 @@ def as_deployed(old: Dataset, new: Dataset) -> tuple[Table, Table]:
 def _differences(name: str, old: ProjectVersion, new: ProjectVersion) -> dict[Change, list[str]]:
     before, after = old.tables.get(name), new.tables.get(name)
     if after is None:
-        return {"removed": ["It is no longer in the files. Its data stays."]}
+        assert before is not None
+        added = (table for name, table in new.tables.items() if name not in old.tables)
+        advice = [
+            f"If {t.name} is its new name, carry it over with `sdp-dagster rename {name} {t.name}`."
+            for t in added
+            if _are_alike(before, t)
+        ]
+        return {"removed": ["It is no longer in the files. Its data stays.", *advice[:1]]}
     if before is None:
         return {"added": ["It is new."]}
     was, now = Dataset(before, old.catalog).name, Dataset(after, new.catalog).name
@@ -153,6 +160,12 @@ def _differences(name: str, old: ProjectVersion, new: ProjectVersion) -> dict[Ch
         "forward": forward_changes(before, after) if before != after else [],
         "metadata": list(dict.fromkeys(metadata_changes(before, after))),
     }
+
+
+def _are_alike(old: Table, new: Table) -> bool:
+    is_same_row = bool(old.flow_id) and old.flow_id == new.flow_id and not new.is_sql
+    is_same_kind = (old.layer, bool(old.quarantine_of)) == (new.layer, bool(new.quarantine_of))
+    return is_same_kind and (is_same_row or old.flows == new.flows)
 
 
 def _moves(old: Table, new: Table, old_mode: Mode | None, new_mode: Mode | None) -> Iterator[str]:

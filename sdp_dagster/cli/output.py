@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -129,3 +129,23 @@ def finish(
         rest = {"notes": notes, "error": failure, "diagnostics": diagnostics_json(diagnostics)}
         print_json({"success": not failure, **result, **rest})
     return 1 if failure else 0
+
+
+def print_rows(out: Console, rows: Sequence[str], columns: Sequence[str] = ()) -> None:
+    """Takes JSON objects."""
+    columns = columns or list(dict.fromkeys(name for row in rows for name in json.loads(row)))
+    grid = table(*columns)
+    for row in rows:
+        # Top-level numbers keep the digits that Spark wrote.
+        exact, values = json.loads(row, parse_float=str), json.loads(row)
+        grid.add_row(*(_cell(exact.get(name), values.get(name)) for name in columns))
+    print_table(out, grid)
+
+
+def _cell(exact: object, value: object) -> str:
+    return exact if isinstance(exact, str) else "NULL" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def as_ascii(row: str) -> str:
+    """Escapes other characters, so that JSON prints the same under any locale."""
+    return "".join(c if c.isascii() else json.dumps(c)[1:-1] for c in row)

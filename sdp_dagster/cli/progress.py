@@ -19,9 +19,19 @@ _COLOURS = {"updated": "green", "unchanged": "dim", "failed": "bold red", "skipp
 _COUNTS = {"read": "rows_read", "written": "rows_written", "dropped": "rows_dropped", "quarantined": "rows_quarantined"}
 
 
-class _Lines(Progress):
-    def __init__(self, out: Console, total: int, live: Live, dry_run: bool) -> None:
+class Messages(Progress):
+    """Prints what a command has to say on its way."""
+
+    def __init__(self, out: Console) -> None:
         self._out = out
+
+    def log(self, message: str) -> None:
+        self._out.print(message, style="dim")
+
+
+class _Lines(Messages):
+    def __init__(self, out: Console, total: int, live: Live, dry_run: bool) -> None:
+        super().__init__(out)
         self._total = total
         self._done = 0
         self._live = live
@@ -30,9 +40,6 @@ class _Lines(Progress):
 
     def started(self, name: str) -> None:
         self._running[name] = self._live.add_task(name, total=None)
-
-    def log(self, message: str) -> None:
-        self._out.print(message, style="dim")
 
     def finished(self, result: TableResult) -> None:
         if result.name in self._running:

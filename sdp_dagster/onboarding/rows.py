@@ -124,8 +124,14 @@ def _read_silver(row: Block, transformations: Transformations, chained: bool) ->
     found = transformations.find(row)
     select, where = tuple(found.select), tuple(found.where)
     flow = Flow(None, source, select=select, where=where, origin=row.origin) if source else None
+    file = next((at.file for at in (found.select | found.where).values()), None)
     return [
-        replace(d, places=d.places | found.select | found.where, whole=d.whole and found.whole)
+        replace(
+            d,
+            table=replace(d.table, transformation_file=file),
+            places=d.places | found.select | found.where,
+            whole=d.whole and found.whole,
+        )
         for d in _read_layer(row, "silver", flow)
     ]
 

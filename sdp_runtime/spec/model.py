@@ -292,6 +292,7 @@ class Table:
     cluster_by: tuple[str, ...] = field(default=(), metadata=DESCRIPTIVE)
     cluster_by_auto: bool = field(default=False, metadata=DESCRIPTIVE)
     source_system: str | None = field(default=None, metadata=DESCRIPTIVE)
+    transformation_file: str | None = field(default=None, compare=False)
     # Stands for each key without effect in its row and rule files, so that a new one can be told from the old ones.
     ignored_keys: tuple[str, ...] = field(default=(), compare=False)
     origin: Location = field(default=NOWHERE, compare=False)

@@ -14,6 +14,8 @@ SPECS = "sdp/specs"
 CHECKED = "sdp/specs_check"
 # The run reports the checks of its tables, though it has selected none.
 ALL_CHECKS = "sdp/all_checks"
+# full_refresh, replay, rewind or vacuum.
+ACTION = "sdp/action"
 
 
 def specs_digest(registry: Registry) -> str:

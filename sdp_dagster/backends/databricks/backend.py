@@ -19,6 +19,7 @@ from sdp_dagster.backends.databricks.deploy.directory import Directory
 from sdp_dagster.backends.databricks.deploy.ownership import instructions
 from sdp_dagster.backends.databricks.deploy.pipeline_spec import is_pending
 from sdp_dagster.backends.databricks.new_files import new_files
+from sdp_dagster.backends.databricks.repairs import DatabricksRepairs
 from sdp_dagster.backends.databricks.updates.chain import UpdateChain
 from sdp_dagster.backends.databricks.updates.history import History
 from sdp_dagster.backends.databricks.updates.refresh import refresh, request_for
@@ -54,6 +55,15 @@ class DatabricksBackend:
 
     def new_files(self, table: Table, flow: Flow, mark: str | None) -> str | None:
         return None if flow.once and mark else new_files(self._workspace, table, flow, mark)
+
+    def failing_samples(self, table: Table) -> Mapping[str, Sequence[str]]:
+        return {}
+
+    def refresh_losses(self, names: Collection[str]) -> list[str]:
+        return []
+
+    def repairs(self, progress: Progress) -> DatabricksRepairs:
+        return DatabricksRepairs(self._registry, lambda: self._workspace)
 
     def file_warnings(self, table: Table) -> None:
         """Auto Loader reports nothing of the kind."""

@@ -1,6 +1,7 @@
 """Runs the engine in this process."""
 
 import tempfile
+import uuid
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,8 @@ from sdp_dagster.backends.base import Progress
 from sdp_dagster.backends.spark.applied import applied_version
 from sdp_dagster.backends.spark.context import Context, TableReport
 from sdp_dagster.backends.spark.dry_run import DryRun
+from sdp_dagster.backends.spark.repair.repairs import SparkRepairs
+from sdp_dagster.backends.spark.repair.workshop import Workshop
 from sdp_dagster.backends.spark.scheduler import run_pipeline
 from sdp_dagster.backends.spark.session.cluster import check_shared, is_cluster
 from sdp_dagster.backends.spark.session.jars import connectors_for
@@ -18,13 +21,16 @@ from sdp_dagster.backends.spark.session.sizing import settings_for
 from sdp_dagster.backends.spark.session.start import spark_session
 from sdp_dagster.backends.spark.sources.files.log import FileLog
 from sdp_dagster.backends.spark.sources.files.reader import FileReader
+from sdp_dagster.backends.spark.tables.losses import gone_files
 from sdp_dagster.backends.spark.tables.run import recorded_checks
+from sdp_dagster.backends.spark.tables.samples import Samples
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
-from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key
+from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key, rule_key
 from sdp_dagster.backends.spark.warehouse.stores import Stores
 from sdp_dagster.changes.guard import Guard
 from sdp_dagster.changes.plan import ProjectVersion
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_dagster.project.registry import Registry
 from sdp_dagster.result import RuleCount, TableResult
 from sdp_runtime.spec import Flow, Pipeline, Table
@@ -36,7 +42,8 @@ class SparkBackend:
 
     keeps_records = True
 
-    def __init__(self, registry: Registry, strict: bool = False) -> None:
+    def __init__(self, registry: Registry, strict: bool = False, run_id: str | None = None) -> None:
+        self._run_id = run_id or str(uuid.uuid4())
         self._registry = registry
         self._strict = strict
         self._project = registry.project
@@ -56,6 +63,7 @@ class SparkBackend:
 
     def request_full_refresh(self, names: Collection[str], run_id: str) -> None:
         self._warehouse.prepare()
+        self.repairs(Progress()).finish()
         owners = {self._tables[name].owner for name in names}
         # Dependants first, so that no kill leaves a table to start over beneath one that reads on.
         for name in (name for name in reversed(list(self._tables)) if name in owners):
@@ -65,9 +73,23 @@ class SparkBackend:
         self, pipeline: Pipeline, selection: Collection[str], progress: Progress
     ) -> Generator[TableResult, None, None]:
         self._warehouse.prepare()
+        self.repairs(progress).finish()
         context = self._context(self._spark)
         with self._stores.one_driver(progress.log, context.cancellation.request):
             yield from run_pipeline(context, pipeline, selection, progress.started)
+
+    def repairs(self, progress: Progress) -> SparkRepairs:
+        return SparkRepairs(Workshop(self._registry, self._context(self._spark)), self._stores, progress.log)
+
+    def refresh_losses(self, names: Collection[str]) -> list[str]:
+        context, owners = self._context(self._spark), dict.fromkeys(self._tables[name].owner for name in names)
+        gone = {n: gone_files(context, self._tables[n], StateStore(self._warehouse, n).load()) for n in owners}
+        return [f"{name} has read files that are gone: {some(files, 20)}." for name, files in gone.items() if files]
+
+    def failing_samples(self, table: Table) -> Mapping[str, Sequence[str]]:
+        store = StateStore(self._warehouse, table.name)
+        samples = Samples(store.generation_folder(state)).load() if (state := store.load()) else {}
+        return {rule.check: samples.get(rule_key(rule), []) for rule in table.checks}
 
     def dry_run(self, selection: Collection[str], full_refresh: bool, progress: Progress) -> Iterator[TableResult]:
         self._warehouse.check_format()
@@ -99,14 +121,17 @@ class SparkBackend:
 
     def _context(self, spark: Callable[[], SparkSession]) -> Context:
         guard = Guard(self._registry)
+        project = self._project
         return Context(
             self._warehouse,
             self._tables,
             spark,
             self._stores.table_lock,
             guard,
-            self._project.external_writes,
+            project.external_writes,
             self._strict,
+            self._run_id,
+            project.target.preview_rows,
         )
 
     def recorded_checks(self, table: Table) -> Mapping[str, RuleCount]:

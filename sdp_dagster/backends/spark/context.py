@@ -1,13 +1,15 @@
 """What the tables of one run share."""
 
+import uuid
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from pyspark.sql import SparkSession
 
 from sdp_dagster.backends.spark.cancellation import Cancellation
+from sdp_dagster.backends.spark.warehouse.erasures import Erasure
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.changes.guard import Guard
@@ -52,6 +54,11 @@ class Context:
     external_writes: bool = False
     # Whether a warning about a file fails its table.
     strict: bool = False
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    # How many rows a run may show.
+    preview_rows: int = 0
+    # Whether this is the repair that the warehouse says is unfinished.
+    is_repair: bool = False
     cancellation: Cancellation = field(default_factory=Cancellation)
 
     def external_path(self, table: Table) -> str | None:
@@ -73,6 +80,8 @@ class TableReport:
     # The notes which say that a file's rows may not be what its writer meant.
     warnings: list[str] = field(default_factory=list)
     strict: bool = False
+    files_read: list[str] = field(default_factory=list)
+    erasures: Sequence[Erasure] = ()
     # By column, the warning about the values of the present batch that did not fit its type.
     misfits: dict[str, str] = field(default_factory=dict)
 
@@ -81,6 +90,9 @@ class TableReport:
             self.notes.append(text)
 
     def warn(self, text: str) -> None:
+        # Its examples would be stored.
+        if any(erasure.is_in_text(part) for erasure in self.erasures for part in text.split("such as")[1:]):
+            text = f"{text.partition('such as')[0].rstrip(' ,(')}."
         self.note(text)
         if text not in self.warnings:
             self.warnings.append(text)

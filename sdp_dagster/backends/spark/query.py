@@ -12,7 +12,9 @@ from sdp_dagster.backends.spark.context import configured_session
 from sdp_dagster.backends.spark.json_paths import query_rows
 from sdp_dagster.backends.spark.session.jars import connectors_for
 from sdp_dagster.backends.spark.session.start import spark_session
+from sdp_dagster.backends.spark.tables.samples import TIMES
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
+from sdp_dagster.backends.spark.warehouse.delta.versions import forget_edited_logs
 from sdp_dagster.backends.spark.warehouse.folders import Warehouse
 from sdp_dagster.backends.spark.warehouse.state import stored_outputs
 from sdp_dagster.backends.spark.warehouse.stores import Stores
@@ -21,8 +23,6 @@ from sdp_dagster.project.diagnostics import closest
 from sdp_dagster.project.expressions.sql import cause
 from sdp_runtime.spec import Session
 from sdp_runtime.spec.quoting import delta_path, identifier
-
-_TIMES = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"}
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,11 @@ def run_query(sql: str, root: Path | str, spark_conf: Mapping[str, str]) -> Quer
     by_path, session, places = _with_paths(sql, warehouse)
     spark = spark_session(lambda: spark_conf, stores.log_folder / "spark.log", connectors_for((), False, *places))
     spark = configured_session(spark, session, {})
+    forget_edited_logs(spark, warehouse)
     rows = query_rows(spark, by_path, lambda: [spark.read.format("delta").load(place) for place in places])
     # Two columns of one name would be one key.
     names = [f"{name}_{i}" if name in rows.columns[:i] else name for i, name in enumerate(rows.columns)]
-    as_json = F.to_json(F.struct("*"), {"ignoreNullFields": "false", **_TIMES})
+    as_json = F.to_json(F.struct("*"), {"ignoreNullFields": "false", **TIMES})
     return QueryResult(names, [row[0] for row in rows.toDF(*names).select(as_json).collect()])
 
 

@@ -1,6 +1,5 @@
 """`sdp-dagster query`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,14 +47,9 @@ def query(
         return 1
     out = output.console()
     if as_json:
-        print("[" + ",\n ".join(map(_ascii, answer.rows)) + "]")
+        print("[" + ",\n ".join(map(output.as_ascii, answer.rows)) + "]")
         return 0
-    grid = output.table(*answer.columns)
-    for row in answer.rows:
-        # Top-level numbers keep the digits that Spark wrote.
-        exact, values = json.loads(row, parse_float=str), json.loads(row)
-        grid.add_row(*(_cell(exact[name], values[name]) for name in answer.columns))
-    output.print_table(out, grid)
+    output.print_rows(out, answer.rows, answer.columns)
     out.print(output.counted(len(answer.rows), "row"))
     return 0
 
@@ -77,12 +71,3 @@ def _place(path: Path | None, overrides: "Overrides") -> tuple[Path | str, dict[
     if errors := diagnostics.errors():
         raise EngineError("\n".join(str(d) if path else f"{d.message} {d.fix}" for d in errors))
     return warehouse, conf
-
-
-def _ascii(row: str) -> str:
-    """Escapes other characters, so that the JSON prints the same under any locale."""
-    return "".join(c if c.isascii() else json.dumps(c)[1:-1] for c in row)
-
-
-def _cell(exact: object, value: object) -> str:
-    return exact if isinstance(exact, str) else "NULL" if value is None else json.dumps(value, ensure_ascii=False)

@@ -83,6 +83,7 @@ class Target(Model):
     pipeline_mode: _Mode = setting("split runs a group one layer at a time, and combined all at once.", "split")
     external_writes: bool = setting("Whether Spark writes to table paths and sinks outside the warehouse.", False)
     ignore_access_policies: bool = setting("Lets Spark build a table whose ROW FILTER it cannot enforce.", False)
+    preview_rows: int = setting("How many rows of a table, and of a failed check, Dagster shows.", 0, ge=0, le=100)
     master: str | None = setting("The Spark master. Default: local[*].")
     spark_conf: _SparkConf = setting("Spark settings. A value may be {{secrets/SCOPE/KEY}}.", {})
     catalog: str | None = setting("On Databricks, the catalog of tables and sources whose rows name none.")
@@ -99,7 +100,7 @@ class Target(Model):
     observe_only: _GroupNames = setting("The groups whose pipelines Dagster only watches, or true for all.", [])
     timeout_minutes: float = setting("The limit for one group's run on Databricks, waiting included.", 360, gt=0)
     poll_seconds: float = setting("The longest pause between two looks at an update.", 5, gt=0, le=600)
-    sql_warehouse_id: str | None = setting("The SQL warehouse for the DataflowSpec tables.")
+    sql_warehouse_id: str | None = setting("The SQL warehouse for `failures` and the DataflowSpec tables.")
 
 
 class Freshness(Model):
@@ -135,6 +136,12 @@ class Scheduled(Model):
     """Something that can have a schedule."""
 
     schedule: _Cron | None = setting("A cron expression for the job. The schedule starts stopped.")
+
+
+class Vacuum(Scheduled):
+    """The job that frees old files and state."""
+
+    retain_days: float = setting("How many days of history the job keeps.", 7, ge=0)
 
 
 class Layers(Model):
@@ -235,6 +242,7 @@ class Settings(Model):
     targets: dict[str, Target] = setting("The places where the project runs, by name.", {})
     groups: dict[str, Group] = setting("Settings by data_flow_group.", {})
     layers: Layers = setting("Schedules for the jobs of the layers.", Layers())
+    vacuum: Vacuum = setting("The schedule of the job vacuum (default: weekly), and what it keeps.", Vacuum())
     hooks: ProjectHooks = setting(
         "Python functions, each as file.py:function. A group's outrank the project's.", ProjectHooks()
     )

@@ -22,6 +22,7 @@ class DeltaReader(StreamReader):
         self._report = report
         self._path: AnyPath | None = None
         self._start: dict[str, str] = {}
+        self._restart: int | None = None
 
     def survey(self) -> str:
         self._path = locate(self._context, self._source, self._report)
@@ -36,12 +37,13 @@ class DeltaReader(StreamReader):
                 f"Its source {self._source.table} is not the table that it has read so far.",
                 f"Put that table back, or run {FULL_REFRESH}.",
             )
-        if checkpoint.state.source_id is None and not (checkpoint.folder / "stream").exists():
+        if checkpoint.state.source_id is None and not any((checkpoint.folder / "stream" / "offsets").glob("*")):
             # The same rows as a snapshot gives, for which Delta would first rebuild the table's state.
             checkpoint.state.from_first_commit = not self._source.options and has_only_appends(self._path)
         checkpoint.state.source_id = source_id
         checkpoint.save()
         self._start = {"startingVersion": "0"} if checkpoint.state.from_first_commit else {}
+        self._restart = checkpoint.state.first_version
         return super().drain(spark, checkpoint, writer)
 
     def preview(self, spark: SparkSession, checkpoint_folder: AnyPath) -> DataFrame | None:
@@ -49,7 +51,11 @@ class DeltaReader(StreamReader):
 
     def stream(self, spark: SparkSession) -> DataFrame:
         start = {} if self._source.option("startingTimestamp") else self._start
-        return spark.readStream.format("delta").options(**start).options(**self._source.options).load(str(self._path))
+        options = dict(self._source.options)
+        if self._restart is not None:
+            start = {"startingVersion": str(self._restart)}
+            options = {key: value for key, value in options.items() if not key.lower().startswith("starting")}
+        return spark.readStream.format("delta").options(**start).options(**options).load(str(self._path))
 
 
 def locate(context: Context, source: Source, report: TableReport, whole: bool = False) -> AnyPath | None:

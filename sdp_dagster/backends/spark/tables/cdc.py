@@ -28,7 +28,7 @@ from sdp_runtime.spec import Cdc
 from sdp_runtime.spec.quoting import reference
 
 # The log's own columns. They come first, where Delta keeps statistics.
-_BATCH, _OPERATION, _SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequence"
+_BATCH, OPERATION, SEQUENCE = "__sdp_batch", "__sdp_operation", "__sdp_sequence"
 
 
 class ChangeApplier:
@@ -75,15 +75,15 @@ class ChangeApplier:
 
     def _check_order(self, events: DataFrame, log: DeltaTable) -> None:
         """Before anything is written, so that the column can still get a type without a full refresh."""
-        kind = events.schema[_SEQUENCE].dataType
+        kind = events.schema[SEQUENCE].dataType
         if not has_text(kind):
             return
         keys = [key.alias(f"key{i}") for i, key in enumerate(self._keys)]
-        columns = (*keys, F.col(_SEQUENCE).alias("sequence"), (F.col(_OPERATION) == "truncate").alias("is_truncate"))
+        columns = (*keys, F.col(SEQUENCE).alias("sequence"), (F.col(OPERATION) == "truncate").alias("is_truncate"))
         changes = events.select(*columns)
         if (
             self._target.exists
-            and (logged := log.read()).schema[_SEQUENCE].dataType.simpleString() == kind.simpleString()
+            and (logged := log.read()).schema[SEQUENCE].dataType.simpleString() == kind.simpleString()
         ):
             # A truncate comes before or after the changes of every key.
             logged = logged if self._cdc.apply_as_truncates else self._of_keys(logged, events.select(*self._keys))
@@ -103,7 +103,7 @@ class ChangeApplier:
                 keys.count()
                 logged = self._of_keys(logged, keys)
             history = stack.enter_context(held(self._with_ties(logged, batch)))
-            nulls = reduce(or_, (part.isNull() for part in [*self._keys, F.col(_SEQUENCE)]))
+            nulls = reduce(or_, (part.isNull() for part in [*self._keys, F.col(SEQUENCE)]))
             has_ties, has_nulls = history.agg(F.bool_or("__sdp_tied"), F.bool_or(nulls)).collect()[0]
             if has_ties:
                 history = stack.enter_context(held(self._winners(history)))
@@ -114,7 +114,7 @@ class ChangeApplier:
 
     def _events(self, log: DataFrame, in_batch: Column) -> tuple[DataFrame, Column]:
         """The upserts and deletes, with a truncate turned into deletes. And which of them the batch affects."""
-        operation = F.col(_OPERATION)
+        operation = F.col(OPERATION)
         events = log.where(operation != "truncate")
         if not self._cdc.apply_as_truncates:
             return events, in_batch
@@ -124,7 +124,7 @@ class ChangeApplier:
         )
         cleared = (position < F.col("__sdp_cut")).eqNullSafe(True)
         events = events.crossJoin(F.broadcast(cuts))
-        events = events.withColumn(_OPERATION, F.when(cleared, "delete").otherwise(operation))
+        events = events.withColumn(OPERATION, F.when(cleared, "delete").otherwise(operation))
         return events, in_batch | (position < F.col("__sdp_new_cut"))
 
     def _of_keys(self, events: DataFrame, keys: DataFrame) -> DataFrame:
@@ -134,20 +134,20 @@ class ChangeApplier:
 
     def _with_ties(self, events: DataFrame, batch: str) -> DataFrame:
         """Marks the events that share their key and sequence with another."""
-        sequence, in_order = F.col(_SEQUENCE), Window.partitionBy(*self._keys).orderBy(_SEQUENCE)
+        sequence, in_order = F.col(SEQUENCE), Window.partitionBy(*self._keys).orderBy(SEQUENCE)
         # A lone NULL sequence is marked too, and wins against no one.
         tied = sequence.eqNullSafe(F.lag(sequence).over(in_order)) | sequence.eqNullSafe(
             F.lead(sequence).over(in_order)
         )
         new = F.col(_BATCH) == batch
         return events.select(
-            *map(column, _names(events)), _OPERATION, _SEQUENCE, tied.alias("__sdp_tied"), new.alias("__sdp_new")
+            *map(column, _names(events)), OPERATION, SEQUENCE, tied.alias("__sdp_tied"), new.alias("__sdp_new")
         )
 
     def _winners(self, history: DataFrame) -> DataFrame:
         """One event per key and sequence."""
         # A delete has no content, so it loses a tie. Between upserts the greater content wins.
-        has_content = F.col("__sdp_tied") & (F.col(_OPERATION) == "upsert")
+        has_content = F.col("__sdp_tied") & (F.col(OPERATION) == "upsert")
         text, position = F.col("__sdp_content"), _position()
         # A replayed change differs in its audit columns alone, and the first one stays.
         audit = [c.name for c in self._target.spec.audit if c.name not in map(str.lower, self._cdc.keys)]
@@ -172,11 +172,11 @@ class ChangeApplier:
             cdc.ignore_null_updates_column_list,
             cdc.ignore_null_updates_except_column_list,
         )
-        upsert = F.col(_OPERATION) == "upsert"
+        upsert = F.col(OPERATION) == "upsert"
         lives = history.withColumn(
-            "__sdp_life", F.count_if(~upsert).over(Window.partitionBy(*self._keys).orderBy(_SEQUENCE))
+            "__sdp_life", F.count_if(~upsert).over(Window.partitionBy(*self._keys).orderBy(SEQUENCE))
         )
-        life = Window.partitionBy(*self._keys, F.col("__sdp_life")).orderBy(_SEQUENCE)
+        life = Window.partitionBy(*self._keys, F.col("__sdp_life")).orderBy(SEQUENCE)
 
         def last(value: Column, kind: T.DataType) -> Column:
             if not isinstance(kind, T.StructType):
@@ -187,28 +187,28 @@ class ChangeApplier:
         return lives.withColumns({name: last(column(name), history.schema[name].dataType) for name in sticky})
 
     def _latest(self, history: DataFrame, names: list[str]) -> DataFrame:
-        following = F.lead(_OPERATION).over(Window.partitionBy(*self._keys).orderBy(_SEQUENCE))
+        following = F.lead(OPERATION).over(Window.partitionBy(*self._keys).orderBy(SEQUENCE))
         newest = self._filled(history, names).withColumn("__sdp_next", following).where("__sdp_next IS NULL")
-        return newest.select(*map(column, names), (F.col(_OPERATION) == "upsert").alias(PRESENT))
+        return newest.select(*map(column, names), (F.col(OPERATION) == "upsert").alias(PRESENT))
 
     def _versions(self, history: DataFrame, names: list[str]) -> DataFrame:
         """A row per event: the version that starts there, or word that none does."""
         cdc = self._cdc
         tracked = narrowed(names, cdc.track_history_column_list, cdc.track_history_except_column_list)
-        upsert = F.col(_OPERATION) == "upsert"
-        in_order = Window.partitionBy(*self._keys).orderBy(_SEQUENCE)
+        upsert = F.col(OPERATION) == "upsert"
+        in_order = Window.partitionBy(*self._keys).orderBy(SEQUENCE)
         state = F.when(upsert, F.expr(content(tracked))).otherwise("")
         steps = self._filled(history, names).select(
             "*",
             (~state.eqNullSafe(F.lag(state).over(in_order))).alias("__sdp_starts"),
-            F.lead(_SEQUENCE).over(in_order).alias(END),
+            F.lead(SEQUENCE).over(in_order).alias(END),
         )
         numbered = steps.withColumn("__sdp_version", F.count_if("__sdp_starts").over(in_order))
         # Untracked columns and the end come from the version's last event.
-        version = Window.partitionBy(*self._keys, F.col("__sdp_version")).orderBy(F.desc(_SEQUENCE))
+        version = Window.partitionBy(*self._keys, F.col("__sdp_version")).orderBy(F.desc(SEQUENCE))
         return numbered.select(
             *(F.first(column(name)).over(version).alias(name) for name in names),
-            F.col(_SEQUENCE).alias(START),
+            F.col(SEQUENCE).alias(START),
             F.first(END).over(version).alias(END),
             (upsert & F.col("__sdp_starts")).alias(PRESENT),
         )
@@ -223,7 +223,7 @@ def shaped(cdc: Cdc, changes: DataFrame) -> tuple[DataFrame, DataFrame]:
 
     interval = [sequence.alias(START), sequence.alias(END)] if cdc.scd_type == 2 else []
     events = changes.select(
-        F.lit("").alias(_BATCH), _operation(cdc, changes).alias(_OPERATION), sequence.alias(_SEQUENCE), *values
+        F.lit("").alias(_BATCH), _operation(cdc, changes).alias(OPERATION), sequence.alias(SEQUENCE), *values
     )
     return changes.select(*values, *interval), events
 
@@ -234,7 +234,7 @@ def _names(events: DataFrame) -> list[str]:
 
 def _position() -> Column:
     """In a struct, NULL compares as the lowest value instead of as unknown."""
-    return F.struct(F.col(_SEQUENCE).alias("at"))
+    return F.struct(F.col(SEQUENCE).alias("at"))
 
 
 def _sequence_parts(cdc: Cdc, changes: DataFrame) -> list[Column]:

@@ -14,13 +14,21 @@ from sdp_dagster.backends.spark.sources.base import Checkpoint, Reader
 from sdp_dagster.backends.spark.sources.kafka import FROM_NOW_ON
 from sdp_dagster.backends.spark.sources.readers import reader_for
 from sdp_dagster.backends.spark.tables.compaction import compact
+from sdp_dagster.backends.spark.tables.losses import gone_files
 from sdp_dagster.backends.spark.tables.output import Output
+from sdp_dagster.backends.spark.tables.samples import as_json
 from sdp_dagster.backends.spark.tables.sinks import SinkWriter, is_allowed
 from sdp_dagster.backends.spark.tables.writer import QUARANTINE_FILTERED, FlowWriter, now
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import Txn
+from sdp_dagster.backends.spark.warehouse.delta.versions import forget_edited_logs
+from sdp_dagster.backends.spark.warehouse.erasures import erasures_of
+from sdp_dagster.backends.spark.warehouse.folders import read_json
+from sdp_dagster.backends.spark.warehouse.points import Point, Points
 from sdp_dagster.backends.spark.warehouse.state import OutputState, StateStore, TableState, flow_key, rule_key
+from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
+from sdp_dagster.project.diagnostics import some
 from sdp_dagster.result import RuleCount, Status, TableFacts, TableResult
 from sdp_runtime.spec import Flow, Sink, Table, spec_hash
 from sdp_runtime.spec.hashing import digest
@@ -71,12 +79,18 @@ class TableRun:
         self._report = TableReport(strict=context.strict)
         self._sinks = [sink for sink in table.sinks if is_allowed(context, sink)]
         self._sent: dict[str, TableResult] = {}
+        self._first_rows: dict[str, tuple[str, ...]] = {}
+        self._points = Points(self._store)
+        self._point: Point | None = None
 
     def run(self) -> list[TableResult]:
         """The table's result, then its quarantine table's. A failure is a result too."""
         try:
             with self._context.lock(self._table.name):
-                changed = self._advance()
+                try:
+                    changed = self._advance()
+                finally:
+                    self._close_point()
         except Exception as error:
             counts = error.counts if isinstance(error, RuleViolation) else {}
             checks = {r.check: counts[rule_key(r)] for r in self._table.checks if rule_key(r) in counts}
@@ -86,6 +100,8 @@ class TableRun:
 
     def _advance(self) -> set[str]:
         """Brings the tables up to date, and returns the names of those that changed."""
+        if not self._context.is_repair and self._context.warehouse.unfinished_repair.exists():
+            self._check_not_repaired()
         stored = self._store.load()
         refresh = self._store.refresh_request(stored)
         if refresh and not all(spec.resettable for spec in self._specs):
@@ -104,6 +120,17 @@ class TableRun:
         spark = configured_session(self._context.spark(), self._table.session, {})
         self._context.cancellation.watch(spark)
         self._context.cancellation.check()
+        forget_edited_logs(spark, self._context.warehouse)
+        self._report.erasures = erasures_of(self._store)
+        self._point = self._points.begin(self._context.run_id, stored, self._locations)
+        if refresh and (gone := gone_files(self._context, self._table, stored)):
+            command = self._context.guard.command_line(
+                "rewind", "--select", self._table.name, "--before", self._point.run_id
+            )
+            self._report.warn(
+                f"The full refresh loses the rows of files that are gone: {some(gone)}. To undo it, run the job rewind, or: {command}"
+            )
+            self._report.stop_if_strict()
         outputs = [self._output(spec, refreshing=refresh is not None) for spec in self._specs]
         for output in outputs:
             output.verify(spark)
@@ -127,6 +154,31 @@ class TableRun:
             raise
         self._sent = {sink.name: self._run_sink(spark, sink) for sink in self._sinks}
         return self._finish(spark, outputs, surveys)
+
+    @property
+    def _locations(self) -> dict[str, AnyPath]:
+        return {spec.name: self._context.location(spec) for spec in self._specs}
+
+    def _check_not_repaired(self) -> None:
+        """A repair that is alive holds the locks of its tables."""
+        if self._table.name in (read_json(self._context.warehouse.unfinished_repair) or {}).get("tables", ()):
+            raise EngineError("A repair of this table was cut short.", "Run again, which finishes it first.")
+
+    def _close_point(self) -> None:
+        """Notes what the run did. One that did nothing is not worth going back to."""
+        point, counts = self._point, self._report.counts
+        if point is None:
+            return
+        is_same = point.tables == {name: last_commit(path) for name, path in self._locations.items()}
+        is_same &= point.before is None or point.before.generation == self._state.generation
+        if is_same and point.time == point.until and not (counts["files_read"] or counts["rows_read"]):
+            self._points.remove(point)
+            return
+        for spec in self._specs:
+            written = counts["rows_quarantined" if spec.quarantine_of else "rows_written"]
+            point.rows_written[spec.name] = point.rows_written.get(spec.name, 0) + written
+        point.files_read += self._report.files_read
+        self._points.save(point)
 
     def _has_run(self, flow: Flow) -> bool:
         state = self._state.flows.get(flow_key(flow))
@@ -154,7 +206,9 @@ class TableRun:
         checkpoint = self._checkpoint(flow)
         cdc_log = self._store.cdc_log(self._state)
         quarantine = outputs[1] if self._table.quarantine else None
-        writer = FlowWriter(flow, outputs[0], quarantine, cdc_log, self._report, self._before_write)
+        writer = FlowWriter(
+            flow, outputs[0], quarantine, cdc_log, self._report, self._before_write, self._context.preview_rows > 0
+        )
         with ThreadPoolExecutor(1, thread_name_prefix="sdp-state") as beside:
             # It takes as long as a small batch does. If it fails, the write meets the same error.
             if outputs[0].exists:
@@ -190,7 +244,7 @@ class TableRun:
 
     def _checkpoint(self, flow: Flow, sink: Sink | None = None) -> Checkpoint:
         folder, state = self._store.checkpoint(self._state, flow, sink)
-        app_id = f"sdp/{self._table.name}/{flow_key(flow, sink)}/{state.checkpoint_id}"
+        app_id = f"sdp/{self._state.first_name or self._table.name}/{flow_key(flow, sink)}/{state.checkpoint_id}"
         return Checkpoint(folder, state, app_id, self._save)
 
     def _before_write(self, txn: Txn, counts: dict[str, RuleCount]) -> None:
@@ -219,6 +273,8 @@ class TableRun:
             before, output.state.facts = output.state.facts, output.facts(spark)
             if _version(before) != _version(output.state.facts):
                 changed.add(output.spec.name)
+            if limit := self._context.preview_rows:
+                self._first_rows[output.spec.name] = tuple(as_json(output.delta(spark).read(), limit))
         if not state.counts and not any(o.state.facts and o.state.facts.total_rows for o in outputs):
             # No row has come yet, so none has failed.
             state.counts = {rule_key(rule): RuleCount(0, 0, now()) for rule in self._table.checks}
@@ -235,7 +291,6 @@ class TableRun:
         is_complete = not state.waiting and all(result.ok for result in self._sent.values())
         state.fingerprint = self._fingerprint(surveys) if is_complete else None
         self._save()
-        self._store.remove_old_generations(state)
         if self._report.counts["rows_filtered"]:
             self._report.note(f"Rows that the row filter left out: {self._report.counts['rows_filtered']}.")
         for name, text in _CDC_NOTES.items():
@@ -268,12 +323,15 @@ class TableRun:
         if spec.quarantine_of:
             counts = {"rows_written": self._report.counts["rows_quarantined"]}
             counts |= {"rows_filtered": self._report.counts[QUARANTINE_FILTERED]} if spec.predicate else {}
-            return TableResult(spec.name, status, counts, facts=facts, error=error)
+            return TableResult(
+                spec.name, status, counts, facts=facts, error=error, first_rows=self._first_rows.get(spec.name, ())
+            )
         counts = dict.fromkeys(("rows_read", "rows_written", "rows_dropped", "rows_quarantined"), 0)
         counts |= {name: count for name, count in self._report.counts.items() if name != QUARANTINE_FILTERED}
         sinks = tuple(self._sink_result(sink, error is None) for sink in spec.sinks)
         notes, warnings = tuple(self._report.notes), tuple(self._report.warnings)
-        return TableResult(spec.name, status, counts, checks, facts, error, notes, sinks=sinks, warnings=warnings)
+        result = TableResult(spec.name, status, counts, checks, facts, error, notes, sinks=sinks, warnings=warnings)
+        return replace(result, first_rows=self._first_rows.get(spec.name, ()))
 
     def _sink_result(self, sink: Sink, table_is_ok: bool) -> TableResult:
         if sink not in self._sinks:

@@ -11,6 +11,8 @@ from sdp_dagster.backends.spark.sources.kafka import check_brokers
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
+from sdp_dagster.backends.spark.warehouse.erasures import erasures_of, without_erased
+from sdp_dagster.backends.spark.warehouse.state import StateStore
 from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, selected
 from sdp_runtime.spec import Flow, Sink, Table
@@ -51,7 +53,9 @@ class SinkWriter:
 
     def write(self, rows: DataFrame, txn: Txn, version: SnapshotVersion | None = None) -> None:
         self._context.cancellation.check()
-        with held(selected(input_view(rows, self._table, self._flow, for_spark), self._sink, for_spark)) as sent:
+        erasures = erasures_of(StateStore(self._context.warehouse, self._table.name))
+        view = without_erased(input_view(rows, self._table, self._flow, for_spark), erasures)
+        with held(selected(view, self._sink, for_spark)) as sent:
             if count := sent.count():
                 self._send(sent, txn)
                 self.rows_written += count

@@ -15,10 +15,12 @@ from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.tables.cdc import ChangeApplier
 from sdp_dagster.backends.spark.tables.outbox import Outbox
 from sdp_dagster.backends.spark.tables.output import Output
+from sdp_dagster.backends.spark.tables.samples import Samples
 from sdp_dagster.backends.spark.tables.snapshot import SnapshotApplier
 from sdp_dagster.backends.spark.tables.stateless import check_stateless
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn
+from sdp_dagster.backends.spark.warehouse.erasures import without_erased
 from sdp_dagster.backends.spark.warehouse.state import rule_key
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import FULL_REFRESH, EngineError
@@ -26,7 +28,7 @@ from sdp_dagster.result import RuleCount
 from sdp_runtime.flows.rules import Rules
 from sdp_runtime.flows.snapshots import SnapshotVersion
 from sdp_runtime.flows.transform import input_view, is_true, with_audit
-from sdp_runtime.spec import Flow, Table
+from sdp_runtime.spec import Expectation, Flow, Table
 from sdp_runtime.spec.formats import format_of
 from sdp_runtime.spec.quoting import path_parts
 
@@ -54,6 +56,10 @@ def apply_rules(view: DataFrame, rules: Rules) -> DataFrame:
         raise
 
 
+def is_sampled(table: Table, rule: Expectation) -> bool:
+    return rule.action in ("drop", "fail") or (rule.action == "warn" and table.cdc is not None)
+
+
 def stored_in_quarantine(rows: DataFrame, table: Table) -> DataFrame:
     return with_audit(rows.where(for_spark(table.predicate, rows)) if table.predicate else rows, table)
 
@@ -69,7 +75,10 @@ class FlowWriter:
         cdc_log: AnyPath,
         report: TableReport,
         before_write: Callable[[Txn, dict[str, RuleCount]], None],
+        samples_all: bool = False,
     ) -> None:
+        """Without `samples_all`, failing rows are sampled only where no table has them as the rule saw them."""
+        self._samples_all = samples_all
         self._flow = flow
         self._main = main
         self._cdc_log = cdc_log
@@ -90,6 +99,7 @@ class FlowWriter:
         judged, applier = self._judged(rows), self._applier(version)
         with nullcontext(judged) if self._is_as_good_as_cached(judged) else held(judged) as judged:
             counts, verdicts = self._count(judged, applier)
+            self._sample(judged, verdicts)
             self._stop_if_broken(counts, verdicts)
             kept, quarantined = self._admit(judged, applier, counts)
             # A replay without rows leaves the counts of what was written.
@@ -133,7 +143,13 @@ class FlowWriter:
         if not self._is_checked:
             check_stateless(rows, self._main.spec, self._flow)
             self._is_checked = True
-        return apply_rules(input_view(rows, self._main.spec, self._flow, for_spark), self._rules)
+        view = input_view(rows, self._main.spec, self._flow, for_spark)
+        return apply_rules(without_erased(view, self._report.erasures), self._rules)
+
+    def _sample(self, judged: DataFrame, verdicts: dict[str, RuleCount]) -> None:
+        rules = (r for r in self._rules.expectations if self._samples_all or is_sampled(self._main.spec, r))
+        if broken := {rule_key(r): judged.where(self._rules.verdict(r)) for r in rules if verdicts[rule_key(r)].failed}:
+            Samples(self._cdc_log.parent).add(broken)
 
     def _is_as_good_as_cached(self, judged: DataFrame) -> bool:
         """The file reader has cached its rows. Rules can be run on them again, if they look at no clock or dice."""

@@ -28,6 +28,10 @@ class Warehouse:
         # Opens a resolved path outside the warehouse, with the same credentials.
         self.path = path
         self.internal = self.root / "_sdp"
+        # Holds a repair from before its first change until after its last.
+        self.unfinished_repair = self.internal / "repair.json"
+        # Changes whenever a Delta log has lost versions, which a JVM may still remember.
+        self.log_edits = self.internal / "log_edits.json"
 
     def check_format(self) -> None:
         version = read_json(self.internal / "format.json", lambda marker: int(marker["version"]))

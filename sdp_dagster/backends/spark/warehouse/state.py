@@ -42,6 +42,8 @@ class FlowState:
     source_id: str | None = None
     # Whether it began with that table's first commit, and not with a snapshot of it.
     from_first_commit: bool = False
+    # The version that it began with, after a repair had rewritten that table.
+    first_version: int | None = None
     # How many batches it has begun, to notice a checkpoint that has lost some. None before the first.
     batches: int | None = None
     # A `once` flow that has run.
@@ -70,6 +72,8 @@ class TableState:
     # The warnings about the files that were last read, and those of a run that has not ended.
     file_warnings: list[str] = field(default_factory=list)
     unreported_warnings: list[str] = field(default_factory=list)
+    # The name in its transaction ids, if it has been renamed.
+    first_name: str | None = None
     # By table name, or `cdc` for the log: how many files it had when its small ones were last joined.
     settled_files: dict[str, int] = field(default_factory=dict)
     # All that the last complete run saw. While it holds, there is nothing to do.
@@ -147,6 +151,15 @@ class StateStore:
         if run_id and read_json(self._intent) == run_id:
             self._intent.unlink(missing_ok=True)
 
+    def withdraw_refresh(self) -> None:
+        self._intent.unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        """As if the table had never run."""
+        for folder in self.folder.glob("g-*"):
+            remove_tree(folder)
+        self._file.unlink(missing_ok=True)
+
     def remove_partial_files(self, state: TableState) -> None:
         """Those that a kill left inside `write_json`. A request is written without the lock, so it is spared."""
         checkpoints = self.generation_folder(state) / "checkpoints"
@@ -159,17 +172,18 @@ class StateStore:
             if not file.name.startswith(f".{self._intent.name}"):
                 file.unlink(missing_ok=True)
 
-    def remove_old_generations(self, state: TableState) -> None:
-        for folder in self.folder.glob("g-*"):
-            if folder != self.generation_folder(state):
-                remove_tree(folder)
+
+def stored_states(warehouse: Warehouse) -> dict[str, TableState]:
+    """The state of every table that the warehouse has a record of, without a project."""
+    tables = warehouse.internal / "tables"
+    files: list[AnyPath] = [*tables.glob("*/*/state.json"), *tables.glob("*/*/*/state.json")]
+    names = [str(file.parent).removeprefix(f"{tables}/").replace("/", ".") for file in files]
+    # On S3 each is a request.
+    with ThreadPoolExecutor(8) as pool:
+        states = pool.map(partial(read_record, TableState), files)
+        return {name: state for name, state in zip(names, states, strict=True) if state}
 
 
 def stored_outputs(warehouse: Warehouse) -> dict[str, OutputState]:
-    """Every table that the warehouse has a record of, without a project."""
-    tables = warehouse.internal / "tables"
-    files: list[AnyPath] = [*tables.glob("*/*/state.json"), *tables.glob("*/*/*/state.json")]
-    # On S3 each is a request.
-    with ThreadPoolExecutor(8) as pool:
-        states = list(filter(None, pool.map(partial(read_record, TableState), files)))
-    return {name: output for state in states for name, output in state.outputs.items()}
+    """With the quarantine tables, by their own names."""
+    return {name: output for state in stored_states(warehouse).values() for name, output in state.outputs.items()}

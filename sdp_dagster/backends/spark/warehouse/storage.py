@@ -134,6 +134,23 @@ def names_in(folder: AnyPath) -> list[str]:
         return []
 
 
+def files_below(folder: AnyPath) -> tuple[list[str], list[str]]:
+    """The names of its files, and of its folders."""
+    if isinstance(folder, Path):
+        _, folders, files = next(os.walk(folder), ("", [], []))
+        return files, folders
+    names = [item.key.removeprefix(folder.prefix) for item in folder.bucket.listing(folder.prefix, recursive=False)]
+    return [n for n in names if n and not n.endswith("/")], [n.rstrip("/") for n in names if n.endswith("/")]
+
+
+def all_files(folder: AnyPath) -> dict[str, tuple[int, float]]:
+    """The size and modification time of every file below it, by name."""
+    if isinstance(folder, ObjectPath):
+        return {name: (size, at / 1000) for name, _, size, at, _ in folder.walk()}
+    found = ((file, file.stat()) for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): (stat.st_size, stat.st_mtime) for file, stat in found}
+
+
 def remove_tree(folder: AnyPath, ignore_errors: bool = False) -> None:
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors)
@@ -146,10 +163,7 @@ def move_table(table: AnyPath, to: AnyPath) -> None:
     if isinstance(table, Path) and isinstance(to, Path):
         shutil.move(table, to)
         return
-    if isinstance(table, Path):
-        names = [file.relative_to(table).as_posix() for file in table.rglob("*") if file.is_file()]
-    else:
-        names = [name for name, *_ in table.walk()]
+    names = list(all_files(table))
     for name in names:
         (to / name).parent.mkdir(parents=True, exist_ok=True)
         (to / name).write_bytes((table / name).read_bytes())

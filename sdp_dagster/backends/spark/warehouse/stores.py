@@ -60,6 +60,10 @@ class Stores:
         folder.mkdir(parents=True, exist_ok=True)
         return FileLock(folder / "run.lock")
 
+    def repair_lock(self) -> AbstractContextManager[object]:
+        internal = self.warehouse.internal
+        return FileLock(internal / "repair.lock") if isinstance(internal, Path) else nullcontext()
+
     @contextmanager
     def one_driver(self, log: Callable[[str], None], stop: Callable[[], None]) -> Iterator[None]:
         """Waits until no other process writes to a warehouse in a bucket. Calls `stop` if that ceases to be sure."""

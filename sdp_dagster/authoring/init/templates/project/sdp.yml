@@ -11,6 +11,8 @@ targets:
   dev:
     backend: spark
     warehouse: .sdp/warehouse
+    # Dagster shows, and so stores, this many rows of each table and failed check.
+    preview_rows: 10
     # The flows name a Unity Catalog volume. On this target, a local folder stands in for it.
     paths:
       /Volumes/{uc_catalog_name}/{uc_schema_name}/landing: data

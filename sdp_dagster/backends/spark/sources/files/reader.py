@@ -118,6 +118,7 @@ class FileReader:
                 handled += 1
             log.commit(batch)
             self._report.counts["files_read"] += len(chosen)
+            self._report.files_read += [file.name for file in chosen]
         return handled
 
     def no_rows(self, spark: SparkSession, checkpoint: Checkpoint) -> DataFrame | None:
@@ -154,9 +155,15 @@ class FileReader:
         if changed := [file.name for file in new if file.name in taken]:
             self._report.warn(
                 f"Files that changed after they were read are not read again: {some(changed)}. "
-                "Land new rows in new files, or set `cloudFiles.allowOverwrites`."
+                "To read one as it is now, find its run with `sdp-dagster history`, and undo that with "
+                "`sdp-dagster rewind --select TABLE --before RUN` or the job rewind. Land new rows in new files."
             )
         return [file for file in new if file.name not in taken]
+
+    def gone(self, read: dict[str, list[int]]) -> list[str]:
+        """Those of these files that the source no longer has, under any name."""
+        names, stamps = {f.name for f in self._listing.files}, {tuple(f.stamp) for f in self._listing.files}
+        return sorted(name for name, stamp in read.items() if name not in names and tuple(stamp) not in stamps)
 
     def _without_links(self, files: list[DataFile], read: Iterable[DataFile]) -> list[DataFile]:
         if links := renames.links(files, read):

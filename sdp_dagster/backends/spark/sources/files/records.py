@@ -27,6 +27,7 @@ from sdp_dagster.backends.spark.sources.files.formats.base import (
 from sdp_dagster.backends.spark.sources.files.schema import Groups, corrupt_column
 from sdp_dagster.backends.spark.tables.caching import held
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, Txn, empty_frame
+from sdp_dagster.backends.spark.warehouse.erasures import is_mentioned
 from sdp_dagster.backends.spark.warehouse.storage import AnyPath
 from sdp_dagster.errors import EngineError
 from sdp_runtime.flows.transform import column, with_file_metadata
@@ -204,7 +205,7 @@ class RowBuilder:
     def _keep_malformed(self, counts: Row, parsed: DataFrame, malformed_table: AnyPath, txn: Txn) -> None:
         report = self._files.report
         if counts.malformed:
-            records = parsed.where(self._malformed).select(
+            records = parsed.where(self._malformed & ~is_mentioned(report.erasures, F.col(TEXT))).select(
                 F.col(f"{FILE}.file_path"), F.col(TEXT).alias("record"), F.current_timestamp().alias("read_at")
             )
             DeltaTable(self._files.spark, malformed_table).append(records, txn.step("malformed"))

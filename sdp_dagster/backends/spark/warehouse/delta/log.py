@@ -18,17 +18,17 @@ def last_commit(table: AnyPath) -> str | None:
     The content counts too, because a table that is dropped and built again reuses versions.
     """
     newest = max(filter(_COMMIT.fullmatch, names_in(table / "_delta_log")), default=None)
-    return newest and _identified(table, newest)
+    return newest and identified(table, newest)
 
 
 def last_change(table: AnyPath) -> str | None:
     """The same for the newest commit that may have changed its rows or columns."""
     commits = sorted(filter(_COMMIT.fullmatch, names_in(table / "_delta_log")), reverse=True)
-    changes = (name for name in commits if not _operation(_actions(table, int(name[:20]))).startswith(_HOUSEKEEPING))
-    return _identified(table, next(changes, commits[-1])) if commits else None
+    changes = (name for name in commits if not _operation(actions_of(table, int(name[:20]))).startswith(_HOUSEKEEPING))
+    return identified(table, next(changes, commits[-1])) if commits else None
 
 
-def _identified(table: AnyPath, name: str) -> str:
+def identified(table: AnyPath, name: str) -> str:
     with (table / "_delta_log" / name).open("rb") as commit:
         return f"{name}:{hashlib.file_digest(commit, 'sha256').hexdigest()}"
 
@@ -45,7 +45,7 @@ def row_count(table: AnyPath, version: int, known_version: int | None, known_row
         for number in range(version, -1, -1):
             if number == known_version:
                 return known_rows + total
-            added, removed, is_new = _changes(_actions(table, number))
+            added, removed, is_new = _changes(actions_of(table, number))
             if is_new:
                 return total + sum(map(_rows, added))
             total += sum(map(_rows, added)) - sum(map(_rows, removed))
@@ -67,7 +67,7 @@ def transactions(table: AnyPath, after: int) -> dict[str, int]:
     found: dict[str, int] = {}
     for number in range(version_of(table), after, -1):
         try:
-            actions = _actions(table, number)
+            actions = actions_of(table, number)
         except FileNotFoundError:
             break
         found = {action["txn"]["appId"]: action["txn"]["version"] for action in actions if "txn" in action} | found
@@ -80,13 +80,13 @@ def has_only_appends(table: AnyPath) -> bool:
     if not 0 <= version < _YOUNG:
         return False
     try:
-        kinds = [{kind for action in _actions(table, n) for kind in action} for n in range(version + 1)]
+        kinds = [{kind for action in actions_of(table, n) for kind in action} for n in range(version + 1)]
     except (OSError, ValueError):
         return False
     return all(found <= {"add", "commitInfo", "txn"} for found in kinds[1:])
 
 
-def _actions(table: AnyPath, version: int) -> list[Any]:
+def actions_of(table: AnyPath, version: int) -> list[Any]:
     return [json.loads(line) for line in (table / "_delta_log" / f"{version:020}.json").read_bytes().splitlines()]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import NullType, StructField, StructType, TimestampNTZType
 
@@ -171,11 +171,35 @@ class DeltaTable:
         writer = rows.write.format("delta").mode("append").option("mergeSchema", "true")
         (writer.options(txnAppId=txn.app_id, txnVersion=txn.version) if txn else writer).save(self._path)
 
-    def overwrite(self, rows: DataFrame) -> None:
-        rows.write.format("delta").mode("overwrite").option("partitionOverwriteMode", "static").save(self._path)
+    def overwrite(self, rows: DataFrame, txn: Txn | None = None) -> None:
+        writer = rows.write.format("delta").mode("overwrite").option("partitionOverwriteMode", "static")
+        (writer.options(txnAppId=txn.app_id, txnVersion=txn.version) if txn else writer).save(self._path)
+
+    def reshape(self, rows: DataFrame) -> None:
+        """Takes these rows and their columns. Unlike `replace`, it keeps the table's id and properties."""
+        partitions = self._spark.sql(f"DESCRIBE DETAIL {self.sql_name}").collect()[0].partitionColumns
+        if needs_mapping(rows.schema):
+            self.set_properties({MAPPING: "name"})
+        rows.write.format("delta").mode("overwrite").partitionBy(partitions).save(self._path, overwriteSchema="true")
+
+    def delete(self, condition: Column) -> None:
+        """From the files too, which a deletion vector would leave as they are."""
+        self._spark.conf.set("spark.databricks.delta.delete.deletionVectors.persistent", "false")
+        jvm: Any = self._spark._jvm
+        jvm.io.delta.tables.DeltaTable.forPath(self._spark._jsparkSession, self._path).delete(condition._jc)
+        if "deletionVectors" in self.detail().tableFeatures:
+            self._spark.sql(f"REORG TABLE {self.sql_name} APPLY (PURGE)")
+
+    def mark(self) -> None:
+        """A commit without rows, at which a stream can start."""
+        self.set_properties({"sdp.repair": uuid.uuid4().hex})
 
     def optimize(self) -> None:
         self._spark.sql(f"OPTIMIZE {self.sql_name}")
+
+    def checkpoint(self) -> None:
+        """After it, the earlier commits are not needed. SQL has no way to ask for one."""
+        self._snapshot().deltaLog().checkpoint()
 
     def holds(self, txn: Txn) -> bool:
         """Whether Delta would skip this write. SQL has no way to ask."""

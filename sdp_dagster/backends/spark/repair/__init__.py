@@ -1,0 +1,1 @@
+"""Seeing, undoing and repairing what runs have written."""
