@@ -101,8 +101,8 @@ def repair_jobs(loaded: LoadedProject) -> dict[str, dg.JobDefinition]:
         )
 
     has_warehouse = loaded.registry.project.capabilities.uses_warehouse
-    functions: list[Callable[..., Any]] = [full_refresh, *([replay, rewind, vacuum] if has_warehouse else [])]
-    return {function.__name__: job(function) for function in functions}
+    functions: list[Callable[..., Any]] = [full_refresh, replay, rewind, vacuum]
+    return {function.__name__: job(function) for function in (functions if has_warehouse else functions[:1])}
 
 
 def vacuum_schedule(loaded: LoadedProject, job: dg.JobDefinition) -> dg.ScheduleDefinition:

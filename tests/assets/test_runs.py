@@ -179,3 +179,36 @@ def test_a_warning_about_files_is_seen_until_clean_ones_come_and_strict_stops_it
     run = execute(lake, ["b.t"], set(), instance=instance, tags={"sdp/all_checks": "true"})
     record = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key("b.t"), "clean_files"))
     assert (record.run_id, record.evaluation.passed) == (run.run_id, True)
+
+
+def test_a_failed_check_leads_to_its_rows_and_jobs_repair_them(lake, instance):
+    def job(name, **config):
+        definition = build_definitions(lake.save()).resolve_job_def(name)
+        run = definition.execute_in_process(
+            {"ops": {f"{name}_tables": {"config": config}}}, instance, raise_on_error=False
+        )
+        assert instance.get_run_by_id(run.run_id).tags["sdp/action"] == name
+        return run
+
+    lake.settings["targets"] = {"dev": {"preview_rows": 5}}
+    lake.bronze("t", "id INT", rules={"expect_or_quarantine": {"big": "id > 1"}}, bronze_quality_engine="lakeflow")
+    file = lake.land("t", [{"id": 1}, {"id": 2}])
+    run = execute(lake, instance=instance)
+    found = checks(run)["big"].metadata
+    assert [record.data for record in found["failing_rows"].records] == [{"id": "1"}]
+    assert (found["quarantine"].value, found["query"].value[:19]) == (key("b.t_q"), "SELECT * FROM b.t_q")
+    assert [record.data for record in materializations(run)["b.t"].metadata["first_rows"].records] == [{"id": "2"}]
+
+    file.unlink()
+    refused = execute(lake, run_config={"resources": {"sdp": {"config": {"full_refresh": True, "strict": True}}}})
+    assert (refused.success, checks(refused)["big"].passed) == (False, False)
+    assert not job("full_refresh", select="b.t").success
+
+    lake.write("t.bronze.rules.json", {"expect_or_quarantine": {"big": "id > 0"}})
+    replay = job("replay", select="b.t")
+    assert lake.rows("b.t", "id") == [1, 2]
+    assert job("rewind", select="b.t", before=replay.run_id, dry_run=False).success
+    assert job("vacuum", retain_days=0).success
+    assert (lake.rows("b.t", "id"), lake.rows("b.t_q", "id")) == ([2], [1])
+    assert job("full_refresh", select="b.t", allow_loss=True).success
+    assert lake.rows("b.t") == []

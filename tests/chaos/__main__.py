@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.chaos.harness import Case, Harness
 from tests.chaos.others import fill_disk, race, small_disk
+from tests.chaos.repairs import REPAIRS, cuts
 from tests.chaos.scenarios import PHASES, SCENARIOS
 
 # A driver's kill ends this many runs that wait at a boundary, and one that is at work.
@@ -89,6 +90,8 @@ def main():
     parser.add_argument("--kill", type=Case.parse, nargs="+", default=[], metavar="CASE", help="only these kills")
     parser.add_argument("--fill", type=Case.parse, nargs="+", default=[], metavar="CASE", help="only these full disks")
     parser.add_argument("--race", action="store_true", help="only two commands at once")
+    parser.add_argument("--repair", choices=REPAIRS, nargs="+", default=[], help="only these repairs, cut short")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="cut a repair after every Nth commit")
     options = parser.parse_args()
     os.environ.pop("DAGSTER_HOME", None)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
@@ -96,7 +99,9 @@ def main():
     print(f"Seed {options.seed}. The projects are in {harness.folder}, and stay if a case fails.", flush=True)
 
     kills, fills, races = [[case] for case in options.kill], options.fill, options.race
-    if not (kills or fills or races):
+    repairs = options.repair
+    if not (kills or fills or races or repairs):
+        repairs = [] if options.scenario or options.count else list(REPAIRS)
         dice, scenarios = random.Random(options.seed), options.scenario or list(SCENARIOS)
         kills, races = list(rounds(harness, scenarios, dice, options.count)), True
         fills = boundaries(harness, scenarios, dice)[: len(kills)]
@@ -105,6 +110,9 @@ def main():
         kill(harness, cases, tally)
     if fills:
         fill(harness, fills, tally)
+    for name in repairs:
+        for title, check in cuts(harness.folder, name, options.every):
+            tally.run(title, f"--repair {name}", check)
     if races:
         tally.run("two commands at once", "--race", partial(race, harness))
 

@@ -66,7 +66,7 @@ def _replay(shop: Workshop, table: Table, name: str, state: TableState) -> dict[
     breaks = [rules.verdict(rule).eqNullSafe(True) for rule in rules.expectations if rule.action == "fail"]
     passes = rules.is_kept() & ~rules.is_quarantined() & ~F.array_contains(F.array(F.lit(False), *breaks), True)
     rows = rules.with_errors(judged.withColumn(_PASSES, passes))
-    counts = dict(rows.groupBy(_PASSES).count().collect())
+    counts = {row[0]: row[1] for row in rows.groupBy(_PASSES).count().collect()}
     if counts.get(True):
         streams.catch_up(shop, path, delta_id)
         touched = {table.name, *streams.readers(shop, delta_id)} & shop.registry.tables.keys()

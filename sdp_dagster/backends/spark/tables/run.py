@@ -128,7 +128,8 @@ class TableRun:
                 "rewind", "--select", self._table.name, "--before", self._point.run_id
             )
             self._report.warn(
-                f"The full refresh loses the rows of files that are gone: {some(gone)}. To undo it, run the job rewind, or: {command}"
+                f"The full refresh loses the rows of files that are gone: {some(gone)}. "
+                f"To undo it, run the job rewind, or: {command}"
             )
             self._report.stop_if_strict()
         outputs = [self._output(spec, refreshing=refresh is not None) for spec in self._specs]
