@@ -50,7 +50,7 @@ docs: .venv/installed-dev
 
 ## Run the example on a standalone cluster and on S3, both on loopback. Fetches 670 MB of jars once.
 test-slow: .venv/installed-dev
-	$(PYTEST) tests/slow/test_scale.py $(ARGS)
+	$(PYTEST) tests/slow/test_scale.py tests/slow/test_histories.py $(ARGS)
 
 ## Run the example on a real workspace, and compare its rows with Spark's. See docs/reference/databricks.md.
 test-workspace: .venv/installed-dev

@@ -1,8 +1,4 @@
-"""`history` and `rewind`.
-
-A table goes back by losing the end of its Delta log. With RESTORE, the streams below it would still have to pass the
-undone commits, and Delta would remember their transaction ids and skip the batches that are read again.
-"""
+"""`history` and `rewind`. A table goes back by losing the end of its Delta log; docs/architecture.md says why."""
 
 import json
 import uuid
