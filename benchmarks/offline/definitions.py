@@ -131,7 +131,11 @@ def details_of(repository: dg.RepositoryDefinition) -> dict:
         }
 
     definitions = repository.asset_graph.assets_defs
-    jobs = (job for job in repository.get_all_jobs() if not job.name.startswith("__"))
+    jobs = (
+        job
+        for job in repository.get_all_jobs()
+        if not job.name.startswith("__") and job.asset_layer.selected_asset_keys
+    )
     return {
         "assets": {_name(spec.key): asset(spec) for definition in definitions for spec in definition.specs},
         "steps": list(map(step, definitions)),

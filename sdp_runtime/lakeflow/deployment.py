@@ -50,5 +50,5 @@ def version(dataset: Dataset) -> str:
 
 
 def _is_shipped(member: Field[Any], value: Any) -> bool:
-    # Moving a row within its file must not redeploy it.
-    return member.name != "origin" and value != default_of(member)
+    # Moving a row within its file must not redeploy it, and nor must another checkout.
+    return member.name not in ("origin", "transformation_file") and value != default_of(member)

@@ -68,9 +68,13 @@ def test_jobs_per_group_and_layer_run_in_one_process(example):
         "layer_bronze": 4,
         "layer_silver": 5,
         "layer_gold": 1,
+        **dict.fromkeys(("full_refresh", "replay", "rewind", "vacuum"), 0),
     }
     assert {job.executor_def.name for job in example.resolve_all_job_defs()} == {"in_process"}
-    assert [(s.job_name, s.cron_schedule) for s in example.schedules] == [("group_orders", "0 * * * *")]
+    assert [(s.job_name, s.cron_schedule) for s in example.schedules] == [
+        ("group_orders", "0 * * * *"),
+        ("vacuum", "@weekly"),
+    ]
 
 
 def test_the_graph_is_the_same_in_both_modes():
@@ -192,7 +196,7 @@ def test_schedules_per_layer_and_freshness_per_group(project):
 
     definitions = build_definitions(project.save())
 
-    (schedule,) = definitions.schedules
+    schedule, _ = definitions.schedules
     assert (schedule.job_name, schedule.cron_schedule, schedule.execution_timezone) == (
         "layer_silver",
         "@daily",

@@ -44,6 +44,9 @@ def test_materializing_a_group_in_the_ui_shows_its_checks(page, spark, tmp_path)
         page.get_by_text("quantity_is_positive", exact=True).first.click()
         expect(page.get_by_text(re.compile("2 of 5 rows failed")).first).to_be_visible(timeout=60_000)
         expect(page.get_by_text("has_sku", exact=True).first).to_be_visible()
+        expect(
+            page.get_by_text(re.compile("sdp-dagster failures .* --check quantity_is_positive")).first
+        ).to_be_visible()
         page.screenshot(path=tmp_path / "checks.png")
 
     assert project.rows("retail.silver.orders", "order_id") == ["S-501", "W-1001", "W-1002"]

@@ -154,3 +154,9 @@ def test_the_stored_warehouse_finishes_its_killed_run_and_takes_a_second_day(sto
     assert_as_released("materialize-day-2", answer)
     assert_as_released("query", ask("query", "SELECT * FROM shop.gold.stock_value ORDER BY sku", "--project", stored))
     assert ask("plan", stored)["tables"] == []
+
+    # The release kept no points, so only what has run since can be undone.
+    history = ask("history", stored, "--select", "shop.bronze.stock")
+    assert "cannot be undone" in history["notes"][0]
+    ask("rewind", stored, "--select", "shop.bronze.stock", "--before", history["runs"][0]["id"], "--yes")
+    assert lake.rows("shop.bronze.stock", "sku") == ["CUP", "JUG", "PAN"]

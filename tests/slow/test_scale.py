@@ -118,6 +118,12 @@ def test_the_example_with_its_warehouse_and_sources_on_s3(tmp_path, bucket, loca
     before = bucket.contents("warehouse/_sdp/tables/retail/silver/returns/g-")
     results = materialize(folder, "--select", "retail.silver.returns", "--full-refresh")
     assert results["retail.silver.returns"]["rows_written"] == 2
+    refresh = command("history", folder)["runs"][0]["id"]
+    command("rewind", folder, "--select", "retail.silver.returns", "--before", refresh, "--yes", variables=NO_JAVA)
+    assert {key: content for key, content in bucket.contents().items() if key in before} == before
+    assert {table["status"] for table in materialize(folder, variables=NO_JAVA).values()} == {"unchanged"}
+    materialize(folder, "--select", "retail.silver.returns", "--full-refresh")
+    assert command("vacuum", folder, "--retain", "0")["bytes_freed"]
     stored = bucket.contents()
     assert before
     assert not before.keys() & stored.keys()
@@ -154,3 +160,30 @@ def test_table_paths_snapshots_sinks_and_dataflowspec_tables_on_s3(tmp_path, buc
     )
     assert command("query", sql, "--project", project.folder) == [{"ids": 3, "n": 5, "flows": 2}]
     assert not [key for key, content in bucket.contents().items() if SECRET.encode() in content]
+
+
+def test_replay_erase_rename_and_drop_on_s3(tmp_path, bucket):
+    project, warehouse = Sandbox(tmp_path / "project"), f"{bucket.url}/warehouse"
+    project.settings["targets"] = {"dev": {"warehouse": warehouse, "spark_conf": SMALL}}
+    rules = {"expect_or_quarantine": {"big": "n > 1"}}
+    row = project.bronze("t", "id STRING, n INT", rules=rules, bronze_quality_engine="lakeflow")
+    silver = project.silver("t", "b.t")
+    project.land("t", [{"id": "secret", "n": 2}, {"id": "open", "n": 1}])
+    materialize(project.save())
+    project.write("t.bronze.rules.json", {"expect_or_quarantine": {"big": "n > 0"}})
+
+    command("replay", project.folder, "--select", "b.t")
+    command("erase", project.folder, "b.t", "--key", "id=secret", "--yes")
+    row["bronze_table"] = silver["bronze_table"] = "u"
+    command("rename", project.save(), "b.t", "b.u", variables=NO_JAVA)
+    project.land("t", [{"id": "secret", "n": 3}, {"id": "new", "n": 3}])
+    materialize(project.folder)
+
+    assert command("query", "SELECT id FROM s.t ORDER BY 1", "--warehouse", warehouse) == [
+        {"id": "new"},
+        {"id": "open"},
+    ]
+    assert not [key for key, content in bucket.contents().items() if b"secret" in content]
+    project.flows.pop()
+    command("drop", project.save(), "s.t", "--yes", variables=NO_JAVA)
+    assert bucket.contents("warehouse/s/") == bucket.contents("warehouse/b/t/") == {}

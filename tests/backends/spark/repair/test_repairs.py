@@ -5,6 +5,7 @@ import json
 import pyarrow.parquet as pq
 
 from tests.sandbox import notes
+from tests.standin.sql_warehouse import WAREHOUSE_ID, SqlWarehouse
 
 MOVES = {"bronze_quality_engine": "lakeflow"}
 SCD = {"keys": ["id"], "sequence_by": "n", "scd_type": 1}
@@ -166,3 +167,17 @@ def test_on_databricks_they_say_what_to_run(cloud):
     assert "DELETE FROM `main`.`b`.`t_q` WHERE `id` = 'O\\'Neil';" in erase
     assert replay[1].startswith("INSERT INTO `main`.`b`.`t` BY NAME SELECT * EXCEPT (_errors) FROM `main`.`b`.`t_q`")
     assert cloud.workspace.requests == []
+
+
+def test_on_databricks_failures_come_through_the_sql_warehouse(cloud, spark):
+    SqlWarehouse(cloud.workspace, spark)
+    cloud.target |= {"sql_warehouse_id": WAREHOUSE_ID, "catalog": "spark_catalog"}
+    cloud.bronze(
+        "failing", rules={"expect": {"big": "id > 1"}, "expect_or_drop": {"any": "true"}}, bronze_database_dev="default"
+    )
+    spark.sql("CREATE TABLE default.failing USING parquet AS SELECT * FROM range(1, 3)")
+
+    answer = cloud.command("failures", "failing")
+
+    assert answer["rows"] == [{"check": "big", "row": {"id": 1}}]
+    assert "keeps no row that broke any" in answer["notes"][0]
