@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from sdp_dagster.backends.spark.repair.streams import readers
 from sdp_dagster.backends.spark.repair.workshop import Workshop
 from sdp_dagster.backends.spark.tables.losses import gone_files
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, row_count
@@ -85,8 +86,20 @@ def _chosen(shop: Workshop, owners: list[str], start: float) -> dict[str, Point]
             for name, commit in point.tables.items():
                 if cause := obstacle(shop.location(state, name), commit):
                     raise EngineError(f"{name} cannot go back that far: {cause}.", "Choose a later run.")
+            _check_other_readers(shop, state, point)
             chosen[owner], starts[owner] = point, min(point.time, starts[owner])
     return chosen
+
+
+def _check_other_readers(shop: Workshop, state: TableState | None, point: Point) -> None:
+    """A stream that is past the table's new end would skip the rows that take those versions."""
+    for name, output in state.outputs.items() if state else ():
+        for reader in (reader for reader in readers(shop, output.delta_id) if reader not in shop.registry.tables):
+            if any(later.until >= point.time for later in Points(shop.store(reader)).all()):
+                raise EngineError(
+                    f"{reader} has read {name} since, and is not in these files.",
+                    "Give the whole project, or first rewind that table in its own, or drop it.",
+                )
 
 
 def _sizes(shop: Workshop, owner: str, point: Point) -> Iterator[dict[str, Any]]:

@@ -172,7 +172,7 @@ class TableRun:
             return
         is_same = point.tables == {name: last_commit(path) for name, path in self._locations.items()}
         is_same &= point.before is None or point.before.generation == self._state.generation
-        if is_same and point.time == point.until and not (counts["files_read"] or counts["rows_read"]):
+        if is_same and point.time == point.until and not self._points.has_moved_on(point, self._state):
             self._points.remove(point)
             return
         for spec in self._specs:

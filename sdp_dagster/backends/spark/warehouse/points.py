@@ -73,6 +73,11 @@ class Points:
         self.save(point)
         return point
 
+    def has_moved_on(self, point: Point, state: TableState) -> bool:
+        """Whether a checkpoint has a new batch. A stream may have planned one, or passed commits without rows."""
+        names = _needed(contents(self._store.generation_folder(state))[0])
+        return any(name.rpartition("/")[2][0].isdigit() and name not in point.files for name in names)
+
     def save(self, point: Point) -> None:
         write_json(self._file(point), encode(point))
 

@@ -24,10 +24,11 @@ def test_rewind_undoes_a_bad_file_and_a_full_refresh(lake):
         "t", "id INT, n INT", bronze_sinks=[{"name": "out", "format": "delta", "options": {"tableName": "x.out"}}]
     )
     lake.silver("t", "b.t", silver_cdc_apply_changes=SCD)
+    lake.silver("stopped", "b.t", rules={"expect_or_fail": {"small": "n < 100"}})
     archived = lake.land("t", [{"id": 1, "n": 1}], "1.json")
     lake.run()
     lake.land("t", [{"id": 1, "n": 900}, {"id": 2, "n": 2}], "2.json")
-    lake.run()
+    assert not lake.attempt()["s.stopped"].ok
     bad = last_run(lake)
     assert {"name": "b.t", "rows_written": 2, "files": ["2.json"]} in bad["tables"]
     lake.land("t", [{"id": 1, "n": 2}], "2.json")
@@ -35,13 +36,13 @@ def test_rewind_undoes_a_bad_file_and_a_full_refresh(lake):
 
     assert "--yes" in lake.command("rewind", *flags, status=1)["error"]
     shown = lake.command("rewind", *flags, "--dry-run")
-    assert sizes(shown, "rows_before", "rows_after") == {"b.t": (3, 1), "s.t": (2, 1)}
+    assert sizes(shown, "rows_before", "rows_after") == {"b.t": (3, 1), "s.t": (2, 1), "s.stopped": (1, 1)}
     assert "The sink out keeps" in shown["notes"][0]
     assert lake.command("rewind", *flags, "--yes") == shown
     assert lake.rows("s.t") == [(1, 1)]
     lake.run()
     assert (lake.rows("b.t"), lake.rows("s.t")) == ([(1, 1), (1, 2)], [(1, 2)])
-    assert lake.rows("x.out", "n") == [1, 2, 2, 900]
+    assert (lake.rows("x.out", "n"), lake.rows("s.stopped", "n")) == ([1, 2, 2, 900], [1, 2])
 
     archived.unlink()
     assert "gone: 1.json" in lake.command("materialize", "--full-refresh", "--strict", status=1)["tables"][0]["error"]
