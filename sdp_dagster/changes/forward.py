@@ -17,7 +17,7 @@ from sdp_dagster.changes.matching import (
 from sdp_dagster.changes.settings import flow_edits, table_edits
 from sdp_dagster.project.diagnostics import quoted
 from sdp_dagster.project.expressions.ddl import canonical_type, comments
-from sdp_dagster.project.expressions.sql import canonical
+from sdp_dagster.project.expressions.sql import canonical, columns_used
 from sdp_dagster.project.lineage import tables as lineage
 from sdp_runtime.spec import Flow, Hook, Sink, Source, Table
 from sdp_runtime.spec.formats import format_of
@@ -110,6 +110,7 @@ def _hook(old: Hook | None, new: Hook | None) -> Iterator[str]:
 
 def _columns(old: Flow, new: Flow) -> Iterator[str]:
     was, now = expressions(old), expressions(new)
+    new_texts = {column.name.lower(): step.text for step in lineage.select_steps(new, {}) for column in step.gives}
     star_was, star_now = (next((name for name in found if name.startswith("*")), None) for found in (was, now))
     if star_was != star_now:
         before, after = (star or "a list of columns" for star in (star_was, star_now))
@@ -129,6 +130,10 @@ def _columns(old: Flow, new: Flow) -> Iterator[str]:
             unsure = "" if step.gives[0].type else " If that changes its type, the table stops for a full refresh."
             yield f"The column {name} is now {quoted(step.text)}.{unsure}"
     yield from edits(was, now, lambda name: f"The column {name}")
+    for added in (name for name in now if name not in was):
+        used = [path[0].lower() for path in columns_used(new_texts.get(added, "1"), select=True)]
+        if len(used) == 1 and used[0] in was.keys() - now.keys():
+            yield f"To keep the old values in it: `sdp-dagster rename PATH TABLE.{used[0]} TABLE.{added}`."
 
 
 def _shown(conditions: tuple[str, ...]) -> str:

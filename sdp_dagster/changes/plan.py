@@ -138,7 +138,7 @@ def _differences(name: str, old: ProjectVersion, new: ProjectVersion) -> dict[Ch
         assert before is not None
         added = (table for name, table in new.tables.items() if name not in old.tables)
         advice = [
-            f"If {t.name} is its new name, carry it over with `sdp-dagster rename {name} {t.name}`."
+            f"If {t.name} is its new name, carry it over with `sdp-dagster rename PATH {name} {t.name}`."
             for t in added
             if _are_alike(before, t)
         ]
@@ -150,6 +150,10 @@ def _differences(name: str, old: ProjectVersion, new: ProjectVersion) -> dict[Ch
         return {"added": [f"With the target's new catalog it is {now}. {was} keeps its data."]}
     if old.rewritten or (old.catalog and new.catalog):
         before, after = as_deployed(Dataset(before, old.catalog or new.catalog), Dataset(after, new.catalog))
+    if before.quarantine_of not in (None, *new.tables) and after.quarantine_of not in (None, *old.tables):
+        rename = f"`sdp-dagster rename PATH {before.quarantine_of} {after.quarantine_of}`"
+        reasons = reset_reasons(before, after, new.columns or {}, new.columns or {})
+        return {"full_refresh": [*reasons, f"If its table has only been renamed, {rename} makes that needless."]}
     moves = list(_moves(before, after, old.modes.get(name), new.modes.get(name)))
     columns = new.columns or {}
     if before == after and old.columns is None:

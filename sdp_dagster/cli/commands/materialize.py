@@ -80,10 +80,14 @@ def _run(
     try:
         if changed:
             launch.keep_changed(full_refresh)
-        # A strict run refuses by itself, and any other warns.
-        if full_refresh and not strict and (dry_run or sys.stdin.isatty()) and (losses := launch.refresh_losses()):
+        # A strict run refuses by itself.
+        if full_refresh and not strict and (losses := launch.refresh_losses()):
             out.print("\n".join(losses), style="yellow")
-            if not dry_run and not typer.confirm("A full refresh loses their rows. Go ahead?", err=True):
+            if (
+                not dry_run
+                and sys.stdin.isatty()
+                and not typer.confirm("A full refresh loses their rows. Go ahead?", err=True)
+            ):
                 raise EngineError("Nothing was changed.")
     except EngineError as error:
         output.console(stderr=True).print(str(error))

@@ -175,6 +175,8 @@ def _run(
                 out.print("Done.")
             elif dry_run:
                 out.print("Dry run: nothing was changed.")
+            elif result.facts.get("tables") and not as_json:
+                out.print("Done.")
     except EngineError as error:
         errors.print(str(error))
         if as_json:

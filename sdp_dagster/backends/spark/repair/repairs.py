@@ -87,4 +87,6 @@ class SparkRepairs:
         try:
             yield
         except (PySparkException, Py4JJavaError, OSError) as error:
-            raise EngineError(without_secrets(describe(error))) from error
+            has_begun = self._shop.warehouse.unfinished_repair.exists()
+            fix = "The repair has begun, and the next run or repair finishes it." if has_begun else ""
+            raise EngineError(without_secrets(describe(error)), fix) from error

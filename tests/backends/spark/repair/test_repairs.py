@@ -143,7 +143,7 @@ def test_vacuum_frees_what_no_stream_needs_and_names_are_carried_over(lake):
     assert len(list(log.glob("*.parquet"))) == 1
 
     row["bronze_table"] = feed["bronze_table"] = "u"
-    assert "sdp-dagster rename b.t b.u" in " ".join(lake.invoke("plan").split())
+    assert "sdp-dagster rename PATH b.t b.u" in " ".join(lake.invoke("plan").split())
     lake.command("rename", "b.t", "b.u")
     lake.land("t", [{"id": 1, "n": 2}, {"id": 2, "n": 4}])
     lake.run()
