@@ -245,7 +245,7 @@ def test_lineage_checks_and_jobs_in_dagster(shop):
         "total": {("orders", "amount"), ("rates_csv", "rate")},
     }
     assert [c.type for c in node.metadata["dagster/column_schema"].columns] == ["string", "int"]
-    assert [schedule.job.name for schedule in definitions.schedules] == ["layer_gold"]
+    assert [schedule.job.name for schedule in definitions.schedules] == ["layer_gold", "vacuum"]
 
 
 def test_layers_and_private_tables(shop):
