@@ -13,6 +13,7 @@ from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.repairs import repair_jobs, vacuum_schedule
 from sdp_dagster.assets.sensors.new_files import file_sensor
 from sdp_dagster.assets.sensors.onboarding import onboarding_sensor
+from sdp_dagster.assets.sensors.standing_checks import standing_sensor
 from sdp_dagster.assets.sensors.updates import update_sensor
 from sdp_dagster.assets.translator import SdpTranslator
 from sdp_dagster.backends.base import Progress
@@ -70,7 +71,7 @@ def build_definitions(
         add_job(f"layer_{layer}", f"Every {layer} table.", runnable or tables, getattr(settings.layers, layer))
     repairs = repair_jobs(loaded) if registry.tables else {}
     schedules += [vacuum_schedule(loaded, repairs["vacuum"])] if "vacuum" in repairs else []
-    sensors = (onboarding_sensor, file_sensor, *([update_sensor] if registry.lakeflow else []))
+    sensors = (onboarding_sensor, file_sensor, standing_sensor, *([update_sensor] if registry.lakeflow else []))
     return dg.Definitions(
         assets=[*group_assets(loaded, Progress()), *dataflowspec_assets(loaded), *graph.externals],
         jobs=[*jobs, *repairs.values()],

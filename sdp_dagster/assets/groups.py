@@ -55,7 +55,7 @@ def group_assets(loaded: LoadedProject, observer: Progress) -> list[dg.AssetsDef
         )
         def refresh(context: dg.AssetExecutionContext) -> Iterator[Any]:
             sdp: RunSettings = context.resources.sdp
-            yield from GroupStep(context, loaded, observer, sdp.strict).run(pipeline, sdp.full_refresh)
+            yield from GroupStep(context, loaded, pipeline.group, observer, sdp.strict).run(pipeline, sdp.full_refresh)
 
         return refresh
 

@@ -166,6 +166,22 @@ def test_only_the_tables_that_read_a_failed_one_are_skipped_in_any_group(cloud, 
     assert [name for name, result in results.items() if not result.ok] == ["b.bad", "s.bad"]
 
 
+def test_a_full_refresh_of_several_groups_outlasts_a_run_that_is_queued_meanwhile(cloud, instance, monkeypatch):
+    def queue_first(*arguments):
+        instance.create_run_for_job(later)
+        return run(*arguments)
+
+    cloud.bronze("t")
+    cloud.silver("t", "b.t", data_flow_group="second")
+    cloud.silver("u", "s.t", data_flow_group="third")
+    run, later = DatabricksBackend.run, build_definitions(cloud.save()).resolve_job_def("group_third")
+    monkeypatch.setattr(DatabricksBackend, "run", queue_first)
+
+    done = execute(cloud, instance=instance, run_config={"resources": {"sdp": {"config": {"full_refresh": True}}}})
+
+    assert (done.success, list(materializations(done))) == (True, ["b.t", "s.t", "s.u"])
+
+
 def test_a_table_that_waits_fails_its_check_and_steps_that_never_start_keep_their_results(cloud, instance, monkeypatch):
     def standing(run):
         record = last_check(instance, "s.t", "r")

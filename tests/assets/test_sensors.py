@@ -284,3 +284,42 @@ def test_new_files_in_a_volume_run_their_tables(cloud, instance):
     assert sensor.tick() == ["b.t"]
     cloud.workspace.file("/Volumes/main/landing/t/day=1/c").unlink()
     assert sensor.tick() is None
+
+
+def test_a_run_that_ends_before_its_steps_start_leaves_the_check_results_standing(cloud, instance):
+    def repeated():
+        sensor.events = []
+        sensor.tick()
+        return {(".".join(e.asset_key.path), e.check_name): e for e in sensor.events}
+
+    def cancel_in_the_queue(job):
+        instance.report_run_canceled(instance.create_run_for_job(job))
+
+    @dg.asset(key=["main", "raw", "t"])
+    def theirs():
+        raise ValueError
+
+    cloud.bronze("t", rules=RULES)
+    cloud.sql("CREATE MATERIALIZED VIEW v (CONSTRAINT c EXPECT (id > 0)) AS SELECT * FROM main.raw.t", group="views")
+    cloud.workspace.owners["main.raw.t"] = "theirs"
+    cloud.script.batches |= {"main.b.t": [{"rows": 2, "failed": {"r": 1}}], "main.x.v": [{"rows": 1}]}
+    sensor, ours = Sensor(cloud, instance, "standing_checks"), build_definitions(cloud.save())
+    first = ours.resolve_implicit_global_asset_job_def().execute_in_process(instance=instance)
+    known = {c.check_name: c for c in first.get_asset_check_evaluations()}
+    assert repeated() == {}
+
+    cancel_in_the_queue(ours.resolve_job_def("group_g"))
+    again = repeated()
+    assert set(again) == {("b.t", "r"), ("b.t", "runs_as_written")}
+    assert (again["b.t", "r"].passed, again["b.t", "r"].metadata) == (False, known["r"].metadata)
+    assert repeated() == {}
+
+    both = dg.Definitions.merge(ours, dg.Definitions([theirs])).resolve_implicit_global_asset_job_def()
+    assert not both.execute_in_process(instance=instance, raise_on_error=False).success
+    assert set(repeated()) == {("x.v", "c"), ("x.v", "runs_as_written")}
+
+    # A step that fails gives its own results.
+    cloud.flows[0]["bronze_partition_columns"] = "id"
+    refused = build_definitions(cloud.save()).resolve_job_def("group_g")
+    assert not refused.execute_in_process(instance=instance, raise_on_error=False).success
+    assert repeated() == {}

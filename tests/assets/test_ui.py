@@ -6,9 +6,12 @@ import shutil
 import time
 from contextlib import contextmanager
 
+import dagster as dg
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from sdp_dagster import build_definitions
+from tests.assets.test_runs import last_check
 from tests.dev_server import ask, assets_of, serving
 from tests.sandbox import ROOT, Sandbox, copy_example
 from tests.tools import BIN, chromium
@@ -43,6 +46,12 @@ def test_materializing_a_group_in_the_ui_shows_its_checks(page, spark, tmp_path)
         expect(outcome).to_be_visible(timeout=300_000)
         assert outcome.inner_text() == "Success"
 
+        # A run that is cancelled before it starts.
+        with dg.DagsterInstance.from_config(str(project.folder / ".sdp/dagster")) as instance:
+            job = build_definitions(project.folder).resolve_job_def("group_orders")
+            instance.report_run_canceled(instance.create_run_for_job(job))
+            until(lambda: last_check(instance, "retail.silver.orders", "quantity_is_positive").evaluation, tmp_path)
+
         page.goto(f"{url}/assets/retail/silver/orders?view=checks")
         page.get_by_text("quantity_is_positive", exact=True).first.click()
         expect(page.get_by_text(re.compile("2 of 5 rows failed")).first).to_be_visible(timeout=60_000)
@@ -70,7 +79,7 @@ def test_materializing_a_group_in_the_ui_shows_its_checks(page, spark, tmp_path)
         page.keyboard.insert_text(json.dumps({"ops": {"sdp_rewind_tables": {"config": config}}}))
         expect(page.get_by_text("No errors")).to_be_visible(timeout=60_000)
         page.get_by_role("button", name="Launch Run").click()
-        until(lambda: runs(url) == ["SUCCESS"] * 2, tmp_path)
+        until(lambda: runs(url) == ["SUCCESS", "CANCELED", "SUCCESS"], tmp_path)
         page.goto(f"{url}/runs?q[]=tag:sdp/action=rewind")
         expect(page.get_by_text("sdp_rewind").first).to_be_visible(timeout=60_000)
 

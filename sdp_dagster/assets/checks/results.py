@@ -1,6 +1,6 @@
-"""The results that a step gives for its checks."""
+"""The results that a step or a sensor gives for its checks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,6 @@ from sdp_dagster.assets.checks import own_checks
 from sdp_dagster.assets.checks.rules import check_outcome, leads
 from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.runs.records import Records
-from sdp_dagster.assets.sensors.run_tags import ALL_CHECKS
 from sdp_dagster.backends.base import Backend
 from sdp_dagster.changes.pending import held_tables
 from sdp_dagster.errors import EngineError
@@ -24,15 +23,29 @@ Events = Iterator[dg.AssetCheckResult | dg.AssetCheckEvaluation]
 class CheckResults:
     """Reports the selected checks, and all those of the tables in `implied`."""
 
-    def __init__(self, context: dg.AssetExecutionContext, loaded: LoadedProject, backend: Backend) -> None:
+    def __init__(
+        self,
+        context: dg.AssetExecutionContext | dg.SensorEvaluationContext,
+        loaded: LoadedProject,
+        backend: Backend,
+        selected: Collection[dg.AssetCheckKey] = (),
+    ) -> None:
         self._context = context
         self._registry = registry = loaded.registry
         self._graph = loaded.graph
         self._backend = backend
         self._records = Records(context.instance, loaded.graph)
-        self._selected = set(context.selected_asset_check_keys)
+        self._selected = set(selected)
         self._broken = own_checks.project_problems(registry, own_checks.broken_files(registry.broken))
-        self.implied = {self._graph.names[k] for k in context.selected_asset_keys if ALL_CHECKS in context.run.tags}
+        self._store = f"sdp-dagster/{loaded.prefix}settled"
+        self.implied: set[str] = set()
+
+    def settle(self, run_id: str, groups: Collection[str]) -> None:
+        """Notes that a run which ends badly has itself given the results of these groups."""
+        self._context.instance.add_dynamic_partitions(f"{self._store}/{run_id}", list(groups))
+
+    def settled(self, run_id: str) -> Sequence[str]:
+        return self._context.instance.get_dynamic_partitions(f"{self._store}/{run_id}")
 
     def of(self, table: Table, result: TableResult) -> Events:
         if result.ok or result.checks or result.warnings:

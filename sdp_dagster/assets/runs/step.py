@@ -13,7 +13,7 @@ from sdp_dagster.assets.notifications.incidents import Incidents
 from sdp_dagster.assets.runs import records
 from sdp_dagster.assets.runs.full_refresh import check_full_refresh
 from sdp_dagster.assets.runs.stranded import Stranded
-from sdp_dagster.assets.sensors.run_tags import check_request
+from sdp_dagster.assets.sensors.run_tags import ALL_CHECKS, check_request
 from sdp_dagster.backends.base import Progress
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import some
@@ -33,7 +33,7 @@ class GroupStep(Progress):
     """Runs the selected tables of one group, and reports them to Dagster and to `observer`."""
 
     def __init__(
-        self, context: dg.AssetExecutionContext, loaded: LoadedProject, observer: Progress, strict: bool
+        self, context: dg.AssetExecutionContext, loaded: LoadedProject, group: str, observer: Progress, strict: bool
     ) -> None:
         self._context = context
         self._registry = loaded.registry
@@ -47,10 +47,11 @@ class GroupStep(Progress):
         self._repeated: set[str] = set()
         self._failures: dict[tuple[str, str | None], str] = {}
         self._selected = {graph.names[key] for key in context.selected_asset_keys}
-        self._checks = CheckResults(context, loaded, self._backend)
+        self._checks = CheckResults(context, loaded, self._backend, context.selected_asset_check_keys)
+        self._checks.implied |= self._selected if ALL_CHECKS in context.run.tags else set()
         self._incidents = Incidents(context, loaded)
-        self._stranded = Stranded(context)
-        self._in_run = {graph.names[key] for key in self._stranded.steps if key in graph.names}
+        self._stranded = Stranded(context, loaded, group)
+        self._in_run = {graph.names[key] for key in self._stranded.groups}
         # The tables of other groups that it runs.
         self._taken_over: set[str] = set()
 
@@ -111,13 +112,14 @@ class GroupStep(Progress):
 
     def _standing_checks(self, pipeline: Pipeline, is_cancelled: bool = False) -> Iterator[Event]:
         """Of the tables that this step did not reach, and those of the steps that will now never start."""
-        names = self._graph.names
-        unreached = {names[key] for key in self._stranded.unreached(is_cancelled) if key in names}
+        unreached = {self._graph.names[key] for key in self._stranded.unreached(is_cancelled)}
         self._checks.implied |= unreached
         for name in sorted(
             {*(table.name for table in pipeline.tables), *unreached} - {*self._reported, *self._repeated}
         ):
             yield from self._checks.standing(self._registry.tables[name])
+        groups = {pipeline.group, *(self._registry.tables[name].group for name in {*unreached, *self._taken_over})}
+        self._checks.settle(self._context.run.run_id, groups)
 
     def _run(self, pipeline: Pipeline, names: set[str]) -> Iterator[Event]:
         try:

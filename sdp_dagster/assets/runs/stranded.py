@@ -4,71 +4,85 @@ Dagster starts no step below one that has failed, though most of its tables may 
 that do run take those tables over: each one those whose last input it has built.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Collection
-from functools import cached_property
 
 import dagster as dg
 
+from sdp_dagster.assets.loaded import LoadedProject
+from sdp_dagster.assets.runs.memory import Memory
+
 
 class Stranded:
-    """The steps of one run, and the assets that each was to build."""
+    """The tables of one run, as the step of `group` sees them."""
 
-    def __init__(self, context: dg.AssetExecutionContext) -> None:
-        self._context = context
-        # Nothing public lists the assets of a job that someone else has defined.
-        layer, chosen = context.job_def.asset_layer, context.run.step_keys_to_execute
-        steps = {key: str(layer.get_op_output_handle(key).node_handle) for key in layer.selected_asset_keys}
-        # A re-execution keeps its parent's selection, and runs only some of the steps.
-        self.steps = {key: step for key, step in steps.items() if not chosen or step in chosen}
-        self._own = str(context.op_execution_context.op_handle)
+    def __init__(self, context: dg.AssetExecutionContext, loaded: LoadedProject, group: str) -> None:
+        self._context, self._prefix, self._own = context, loaded.prefix, group
+        graph, tables = loaded.graph, loaded.registry.tables
+        parents = {spec.key: {dep.asset_key for dep in spec.deps} for spec in graph.specs.values()}
+        planned = self._planned(set(parents).union(*parents.values())) | context.selected_asset_keys
+        self.groups = {key: tables[name].group for key, name in graph.names.items() if key in planned}
+        # A parent may be someone else's asset.
+        self._parents = {key: parents[key] & planned for key in self.groups}
 
     def take_over(
-        self, built: Collection[dg.AssetKey], has_failed: bool, ours: Collection[dg.AssetKey]
+        self, built: Collection[dg.AssetKey], has_failed: bool, untried: Collection[dg.AssetKey]
     ) -> set[dg.AssetKey]:
-        """Takes what this step has `built` so far. Returns those of `ours` that it should build next."""
-        instance, store = self._context.instance, f"sdp-dagster/failed/{self._context.run.run_id}"
+        """Takes what this step has `built` so far. Returns those of `untried` that it should build next."""
+        instance, store = self._context.instance, f"sdp-dagster/{self._prefix}failed/{self._context.run.run_id}"
         if has_failed:
             instance.add_dynamic_partitions(store, [self._own])
         failed = set(instance.get_dynamic_partitions(store))
         if not failed:
             return set()
         parents, done = self._parents, {*built, *self._materialized()}
-        dropped, dropped_before = (self._below(steps) for steps in (failed, failed - {self._own}))
+        dropped, dropped_before = (self._below(groups) for groups in (failed, failed - {self._own}))
         return {
             key
-            for key, step in self.steps.items()
-            if step in dropped
-            and key in ours
+            for key, group in self.groups.items()
+            if group in dropped
+            and key in untried
             and key not in done
             and parents[key] <= done
             # Another step has had the others.
-            and (step not in dropped_before or not parents[key].isdisjoint(built))
+            and (group not in dropped_before or not parents[key].isdisjoint(built))
         }
 
     def unreached(self, is_cancelled: bool) -> set[dg.AssetKey]:
-        """The assets of other steps that stay unbuilt, now that this step fails or the run is cancelled."""
-        dropped = set(self.steps.values()) - {self._own} if is_cancelled else self._below({self._own})
-        return {key for key, step in self.steps.items() if step in dropped} - self._materialized()
+        """The tables of other steps that stay unbuilt, now that this step fails or the run is cancelled."""
+        dropped = set(self.groups.values()) if is_cancelled else self._below({self._own})
+        keys = {key for key, group in self.groups.items() if group in dropped}
+        return keys - self._context.selected_asset_keys - self._materialized()
+
+    def _planned(self, keys: set[dg.AssetKey]) -> set[dg.AssetKey]:
+        """Nothing public lists the assets of a job."""
+        run, instance = self._context.run, self._context.instance
+        # A re-execution keeps its parent's selection, and runs only some of the steps.
+        if run.asset_selection and not run.parent_run_id:
+            return keys & run.asset_selection
+        # An asset's record names only the last run that was created for it, so the first step keeps the answer.
+        memory = Memory(instance, f"{self._prefix}planned/{run.run_id}")
+        if (kept := memory.read()) is None:
+            entries = (record.asset_entry for record in instance.get_asset_records(list(keys)))
+            memory.write(kept := json.dumps([e.asset_key.path for e in entries if e.last_run_id == run.run_id]))
+        return set(map(dg.AssetKey, json.loads(kept)))
 
     def _materialized(self) -> set[dg.AssetKey]:
-        entries = (record.asset_entry for record in self._context.instance.get_asset_records(list(self.steps)))
+        keys = set(self.groups).union(*self._parents.values())
+        entries = (record.asset_entry for record in self._context.instance.get_asset_records(list(keys)))
         run_id = self._context.run.run_id
         return {e.asset_key for e in entries if e.last_materialization and e.last_materialization.run_id == run_id}
 
-    @cached_property
-    def _parents(self) -> dict[dg.AssetKey, set[dg.AssetKey]]:
-        graph = self._context.job_def.asset_layer.asset_graph
-        return {key: {p for p in graph.get(key).parent_keys if p in self.steps} for key in self.steps}
-
     def _below(self, failed: set[str]) -> set[str]:
+        """Groups that feed each other are below themselves. Dagster splits their steps."""
         children = defaultdict(set)
-        for key, step in self.steps.items():
-            for parent in self._parents[key]:
-                children[self.steps[parent]].add(step)
+        for key, group in self.groups.items():
+            for parent in {self.groups.get(parent) for parent in self._parents[key]} - {group}:
+                children[parent].add(group)
         found, pending = set[str](), list(failed)
         while pending:
-            new = children[pending.pop()] - found - failed
+            new = children[pending.pop()] - found
             found |= new
             pending += new
         return found
