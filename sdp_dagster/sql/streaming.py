@@ -10,7 +10,7 @@ from sdp_dagster.project.lineage.queries import common_table
 from sdp_runtime.spec import Location
 
 _CLAUSES = {"order": "ORDER BY", "limit": "LIMIT", "offset": "OFFSET", "qualify": "QUALIFY"}
-_FIX = "Make it a MATERIALIZED VIEW. To keep a key's latest row, use AUTO CDC."
+_FIX = "Read whole tables in a MATERIALIZED VIEW, without STREAM. To keep a key's latest row, use AUTO CDC."
 
 
 def state_of(streams: list[exp.Table], place: Callable[[exp.Expr], Location]) -> list[str]:

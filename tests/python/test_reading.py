@@ -188,6 +188,16 @@ def test_the_top_of_a_file_has_a_notebooks_names_the_catalog_and_rewritten_folde
         assert (sorted(project.registry().tables), project.problems()) == (tables, [])
 
 
+def test_a_schema_that_only_spark_can_parse_is_no_problem(project):
+    project.python("""
+        import dlt
+        from pyspark.sql import functions as F, types as T
+        BODY = T.StructType.fromDDL("id INT")
+        dlt.table(name="a")(lambda: spark.createDataFrame([("{}",)], "v STRING").select(F.from_json("v", BODY)))""")
+
+    assert (len(project.registry().tables), project.problems()) == (1, [])
+
+
 def test_a_stored_view_gives_way_to_the_table_of_its_name(project):
     project.python("""
         import dlt

@@ -60,7 +60,7 @@ class Stranded:
         run, instance = self._context.run, self._context.instance
         # A re-execution keeps its parent's selection, and runs only some of the steps.
         if run.asset_selection and not run.parent_run_id:
-            return keys & run.asset_selection
+            return keys.intersection(run.asset_selection)
         # An asset's record names only the last run that was created for it, so the first step keeps the answer.
         memory = Memory(instance, f"{self._prefix}planned/{run.run_id}")
         if (kept := memory.read()) is None:

@@ -220,6 +220,8 @@ def main() -> None:
     connection = Connection(int(sys.argv[1]))
     parent, modules = _Parent(connection), symbolic_modules()
     parent.watch()
+    # `StructType.fromDDL` asks it.
+    vars(sys.modules["pyspark.sql.types"])["get_active_spark_context"] = lambda: NoSpark(Trace())
     for file in parent.program.files:
         _File(parent, file, modules).add_to(parent.findings)
     connection.send(parent.findings)
