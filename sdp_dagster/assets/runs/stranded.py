@@ -53,7 +53,7 @@ class Stranded:
         """The tables of other steps that stay unbuilt, now that this step fails or the run is cancelled."""
         dropped = set(self.groups.values()) if is_cancelled else self._below({self._own})
         keys = {key for key, group in self.groups.items() if group in dropped}
-        return keys - self._context.selected_asset_keys - self._materialized()
+        return keys.difference(self._context.selected_asset_keys, self._materialized())
 
     def _planned(self, keys: set[dg.AssetKey]) -> set[dg.AssetKey]:
         """Nothing public lists the assets of a job."""
