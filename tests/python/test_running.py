@@ -115,6 +115,7 @@ def test_what_python_files_read_and_what_cannot_run_here(lake):
         @dp.table
         def labelled():
             rows = spark.read.table("joined").selectExpr("string(id)", "to_json(struct(twice)) AS j")
+            rows = rows.where("j:twice IS NOT NULL")
             return rows.selectExpr("id", "j", "j:twice").replace(labels, subset="id").withColumn("j", F.expr("j:twice"))
 
         @dp.table

@@ -55,7 +55,10 @@ class _Adapted(ast.NodeTransformer):
     """For the methods of a real DataFrame that we have to come before."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if isinstance(node.func, ast.Attribute) and node.func.attr == "selectExpr":
+        method = node.func.attr if isinstance(node.func, ast.Attribute) else ""
+        # Other objects have a `filter` too, so only where it is given text with a colon.
+        is_path = [isinstance(a, ast.Constant | ast.JoinedStr) and ":" in ast.unparse(a) for a in node.args] == [True]
+        if method == "selectExpr" or (method in ("where", "filter") and is_path):
             node.args = [ast.Starred(ast.Call(ast.Name(SQL_ITEMS, ast.Load()), node.args, []), ast.Load())]
         return self.generic_visit(node)
 
