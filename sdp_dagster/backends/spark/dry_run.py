@@ -10,8 +10,7 @@ from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.json_paths import for_spark
 from sdp_dagster.backends.spark.schemas import extended, field_paths, find, merges, widened
 from sdp_dagster.backends.spark.secrets import scrubbed
-from sdp_dagster.backends.spark.sources.queries import answered, check_streaming
-from sdp_dagster.backends.spark.sources.readers import reader_for
+from sdp_dagster.backends.spark.sources.previews import Previews
 from sdp_dagster.backends.spark.tables.cdc import shaped
 from sdp_dagster.backends.spark.tables.merge import END, START
 from sdp_dagster.backends.spark.tables.run import check_edits
@@ -19,7 +18,7 @@ from sdp_dagster.backends.spark.tables.snapshot import versioned
 from sdp_dagster.backends.spark.tables.stateless import check_stateless
 from sdp_dagster.backends.spark.tables.writer import apply_rules, stored_in_quarantine
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit
-from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, empty_frame, type_clash
+from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable, type_clash
 from sdp_dagster.backends.spark.warehouse.state import StateStore, TableState, flow_key
 from sdp_dagster.errors import EngineError
 from sdp_dagster.result import NOT_VALIDATED, TableResult
@@ -28,8 +27,6 @@ from sdp_runtime.flows.transform import input_view, selected, with_audit
 from sdp_runtime.spec import Flow, Table
 from sdp_runtime.spec.formats.files import widens_types
 from sdp_runtime.spec.quoting import path_parts
-
-_CHANGE_FEED = {"_change_type": T.StringType(), "_commit_version": T.LongType(), "_commit_timestamp": T.TimestampType()}
 
 
 class DryRun:
@@ -68,7 +65,7 @@ class DryRun:
             if flow.once and flow_key(flow) in state.flows and state.flows[flow_key(flow)].done:
                 continue
             session = configured_session(spark, table.session, flow.spark_conf) if flow.spark_conf else spark
-            rows = self._source(session, table, flow, store, state, report)
+            rows = Previews(self._context, session, table, state, self._schemas, report).of(flow)
             if rows is None:
                 lack = (
                     "no new snapshot" if flow.kind == "snapshot" else "no DDL file, and no data to infer a schema from"
@@ -84,32 +81,6 @@ class DryRun:
     def _stored_schema(self, spark: SparkSession, spec: Table, state: TableState) -> T.StructType | None:
         path, output = self._context.location(spec), state.outputs.get(spec.name)
         return DeltaTable(spark, path).read().schema if output and output.delta_id and last_commit(path) else None
-
-    def _source(
-        self, spark: SparkSession, table: Table, flow: Flow, store: StateStore, state: TableState, report: TableReport
-    ) -> DataFrame | None:
-        if flow.query:
-            inlets = iter(flow.inlets)
-            # What is read whole has no checkpoint.
-            read = [
-                self._source(spark, table, replace(next(inlets), query=None), store, state, report)
-                if flow.query.is_stream(at)
-                else self._source(spark, table, replace(flow, source=source, query=None), store, TableState(), report)
-                for at, source in enumerate(flow.sources)
-            ]
-            frames = [frame for frame in read if frame is not None]
-            if len(frames) < len(read):
-                return None
-            check_streaming(spark, table, flow, frames)
-            return answered(spark, table, flow, frames)
-        source = flow.source
-        if source.table in self._schemas and not source.reader:
-            schema = self._schemas[source.table]
-            feed = [T.StructField(*pair) for pair in _CHANGE_FEED.items()] if source.flag("readChangeFeed") else []
-            return None if schema is None else empty_frame(spark, T.StructType([*schema, *feed]))
-        reader = reader_for(self._context, table, flow, report)
-        reader.survey()
-        return reader.preview(spark, store.checkpoint_folder(state, flow))
 
 
 def _written(rows: DataFrame, specs: list[Table], flow: Flow, stored: T.StructType | None) -> list[DataFrame]:

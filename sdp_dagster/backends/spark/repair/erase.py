@@ -9,10 +9,15 @@ from typing import Any
 
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
+from sdp_dagster.backends.spark.context import TableReport
+from sdp_dagster.backends.spark.errors import describe
 from sdp_dagster.backends.spark.repair import streams
 from sdp_dagster.backends.spark.repair.keys import Keys, keys_in
 from sdp_dagster.backends.spark.repair.workshop import Workshop
+from sdp_dagster.backends.spark.secrets import scrubbed
+from sdp_dagster.backends.spark.sources.previews import Previews
 from sdp_dagster.backends.spark.tables.samples import Samples
 from sdp_dagster.backends.spark.warehouse.delta.log import last_commit, version_of
 from sdp_dagster.backends.spark.warehouse.delta.table import DeltaTable
@@ -20,10 +25,9 @@ from sdp_dagster.backends.spark.warehouse.delta.versions import free_before
 from sdp_dagster.backends.spark.warehouse.erasures import Erasure, is_erased, is_mentioned, record
 from sdp_dagster.backends.spark.warehouse.points import STAGED, Points, contents
 from sdp_dagster.backends.spark.warehouse.state import TableState
-from sdp_dagster.backends.spark.warehouse.storage import AnyPath, remove_tree
+from sdp_dagster.backends.spark.warehouse.storage import remove_tree
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import closest, some
-from sdp_dagster.project.lineage import columns as lineage
 from sdp_dagster.project.lineage.tables import source_name
 from sdp_dagster.result import RepairResult
 from sdp_runtime.spec.codec import decode, encode
@@ -40,7 +44,10 @@ def erase(shop: Workshop, name: str, column: str, value: str, dry_run: bool) -> 
             _settle(shop, owner)
         states = {owner: state for owner in owners if (state := shop.store(owner).load())}
         paths = {n: p for s in states.values() for n in s.outputs if last_commit(p := shop.location(s, n))}
-        keys, salt = _keys(shop, spark, owners, paths, column, value), uuid.uuid4().hex
+        schemas = {n: DeltaTable(spark, path).read().schema for n, path in paths.items()}
+        _check_key(root, schemas.get(root), column)
+        known = {owner: states.get(owner) or TableState() for owner in owners}
+        (keys, lost), salt = _keys(shop, spark, known, schemas, column, value), uuid.uuid4().hex
         erasures = {
             owner: [Erasure.of(key, each, salt) for key, values in keys[owner].items() for each in sorted(values)]
             for owner in owners
@@ -49,7 +56,7 @@ def erase(shop: Workshop, name: str, column: str, value: str, dry_run: bool) -> 
             n: (o, DeltaTable(spark, paths[n]).read()) for o, s in states.items() for n in s.outputs if n in paths
         }
         counts = {n: rows.where(is_erased(erasures[o], rows.columns)).count() for n, (o, rows) in frames.items()}
-        unreached = list(_unreached(shop, owners, states, keys))
+        unreached = [*lost, *_unreached(shop, owners, states, keys)]
         if not dry_run:
             shop.carry_out(finish, owners, order=owners, erasures=encode(erasures))
     facts = {"tables": [{"name": n, "rows": rows} for n, rows in counts.items()], "unreached": unreached}
@@ -69,27 +76,45 @@ def _settle(shop: Workshop, owner: str) -> None:
 
 
 def _keys(
-    shop: Workshop, spark: SparkSession, owners: list[str], paths: dict[str, AnyPath], column: str, value: str
-) -> dict[str, Keys]:
-    tables = shop.registry.tables
-    schemas = {name: DeltaTable(spark, path).read().schema for name, path in paths.items()}
-    known = dict(shop.registry.columns)
-    known |= {name: lineage.keyed(map(lineage.Column, schema.names)) for name, schema in schemas.items()}
-    if owners[0] not in schemas:
-        raise EngineError(f"{owners[0]} has not been built.", "There is nothing to erase.")
-    if column.lower() not in known[owners[0]]:
-        near = closest(column, schemas[owners[0]].names)
-        fix = f"Did you mean {near}?" if near else f"It has: {some(schemas[owners[0]].names, 30)}."
-        raise EngineError(f"{owners[0]} has no column {column}.", fix)
-    found: dict[str, Keys] = {}
-    for owner in owners:
-        keys = keys_in(tables[owner], known, found) if found else {column.lower(): {value}}
-        for field in (f for f in schemas.get(owner, ()) if f.name.lower() in keys):
+    shop: Workshop,
+    spark: SparkSession,
+    states: dict[str, TableState],
+    schemas: dict[str, StructType],
+    column: str,
+    value: str,
+) -> tuple[dict[str, Keys], list[str]]:
+    """Takes parents first. Also says which tables the key does not reach."""
+    found, lost = dict[str, Keys](), list[str]()
+    for owner, state in states.items():
+        table, keys = shop.registry.tables[owner], Keys() if found else {column.lower(): {value}}
+        previews = Previews(shop.context, spark, table, state, schemas, TableReport())
+        stored = {field.name.lower(): field for field in schemas.get(owner, ())}
+        reasons = []
+        for flow in (f for f in table.flows if any(source.table in found for source in f.sources)):
+            try:
+                carried = keys_in(flow, previews, found)
+            except Exception as error:
+                reasons.append(f"The key cannot be followed into {owner}: {scrubbed(describe(error), table)}")
+                continue
+            keys |= {name: values | keys.get(name, set()) for name, values in carried.items()}
+            reasons += [] if carried.keys() & stored else [f"{owner} has lost the key, so its rows stay."]
+        # A view is computed again.
+        lost += dict.fromkeys(reasons) if stored and not table.is_view else ()
+        for name in keys.keys() & stored:
             # As the column's type spells them: 7 for 007.
-            spelt = (F.lit(each).try_cast(field.dataType).cast("string") for each in keys[field.name.lower()])
-            keys[field.name.lower()] |= set(spark.range(1).select(*spelt).collect()[0]) - {None}
-        found |= dict.fromkeys(filter(None, (owner, tables[owner].quarantine)), keys)
-    return found
+            spelt = (F.lit(each).try_cast(stored[name].dataType).cast("string") for each in keys[name])
+            keys[name] |= set(spark.range(1).select(*spelt).collect()[0]) - {None}
+        found |= dict.fromkeys(filter(None, (owner, table.quarantine)), keys)
+    return found, lost
+
+
+def _check_key(root: str, schema: StructType | None, column: str) -> None:
+    if schema is None:
+        raise EngineError(f"{root} has not been built.", "There is nothing to erase.")
+    if column.lower() not in map(str.lower, schema.names):
+        near = closest(column, schema.names)
+        fix = f"Did you mean {near}?" if near else f"It has: {some(schema.names, 30)}."
+        raise EngineError(f"{root} has no column {column}.", fix)
 
 
 def _unreached(
@@ -99,8 +124,6 @@ def _unreached(
     for source in tables[owners[0]].sources:
         yield f"The source {source_name(source)} of {owners[0]} is not changed."
     for table in (tables[owner] for owner in owners):
-        if not keys[table.name] and not table.is_view:
-            yield f"{table.name} has lost the key, so its rows stay."
         if keys[table.name].keys() & set(map(str.lower, table.partition_columns)):
             yield f"{table.name} is partitioned by the key, so its log and folders still name it."
         if any(flow.has_state for flow in table.flows):

@@ -1,65 +1,118 @@
-"""Follows a key down the column lineage: which column holds it in each table, and spelt how."""
+"""Follows a key down the column lineage: which column holds it in each table, and spelt how.
+
+The lineage is that of Spark's own plan, which is the same for a select, a hook, SQL and Python.
+"""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
-from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
+from pyspark.sql import types as T
 
-from sdp_dagster.project.expressions.dialect import DIALECT
-from sdp_dagster.project.lineage import tables as lineage
-from sdp_dagster.project.lineage.columns import Known
-from sdp_runtime.spec import Flow, Table
+from sdp_dagster.backends.spark.json_paths import for_spark
+from sdp_dagster.backends.spark.sources.previews import Previews
+from sdp_runtime.flows.transform import input_view
+from sdp_runtime.spec import Flow
 
 # By column, in lower case.
 Keys = dict[str, set[str]]
+# By the id that Spark has given a column.
+_Held = dict[int, set[str]]
+_MARK = "sdp.key"
 # Any other function may give two keys one value, and then other people's rows would go too.
-_SPELLINGS: dict[type, Callable[[str], str]] = {
-    exp.Cast: str,
-    exp.TryCast: str,
-    exp.Paren: str,
-    exp.Trim: str.strip,
-    exp.Lower: str.lower,
-    exp.Upper: str.upper,
+_SPELLINGS: dict[str, Callable[[str], str]] = {
+    **dict.fromkeys(("Alias", "Cast", "UpCast", "Coalesce"), str),
+    "StringTrim": str.strip,
+    "Lower": str.lower,
+    "Upper": str.upper,
 }
 
 
-def keys_in(table: Table, known: Known, above: dict[str, Keys]) -> Keys:
-    """`known` has the columns that the tables really have, and `above` the keys in those that this one reads."""
-    found: Keys = {}
-    for flow in table.flows:
-        for name, values in _carried(flow, known, above):
-            found.setdefault(name, set()).update(values)
-    return found
+def keys_in(flow: Flow, previews: Previews, above: dict[str, Keys]) -> Keys:
+    """`above` has the keys in the tables that it reads."""
+    marked = {
+        name: T.StructType([_marked(field, name, above[name]) for field in schema])
+        for name, schema in previews.schemas.items()
+        if schema and name in above and any(source.table == name for source in flow.sources)
+    }
+    if (rows := replace(previews, schemas=marked).of(flow)) is None:
+        return {}
+    # A column list only casts.
+    rows = input_view(rows, replace(previews.table, columns=()), flow, for_spark)
+    held = _Walk(above).outputs(rows._jdf.queryExecution().analyzed())
+    return {name.lower(): values for name, values in zip(rows.columns, held, strict=True) if values}
 
 
-def _carried(flow: Flow, known: Known, above: dict[str, Keys]) -> Iterator[tuple[str, set[str]]]:
-    if flow.transform or flow.function:
-        # All that is known of Python's columns is their names.
-        yield from (pair for source in flow.sources for pair in above.get(source.table or "", {}).items())
-        return
-    for name, column in lineage.input_columns(flow, known).items():
-        source, origin = column.inputs[0] if len(column.inputs) == 1 else ("", "")
-        values, steps = above.get(source, {}).get(origin.lower()), _steps(flow, name)
-        if values and steps is not None:
-            for step in reversed(steps):
-                values = set(map(step, values))
-            yield name, values
+def _marked(field: T.StructField, table: str, keys: Keys) -> T.StructField:
+    """With where the key is, and not its value, which an error might show."""
+    mark = {_MARK: [table, field.name.lower()]} if field.name.lower() in keys else {}
+    return T.StructField(field.name, field.dataType, metadata=mark)
 
 
-def _steps(flow: Flow, name: str) -> list[Callable[[str], str]] | None:
-    """What is done to the column on its way, outermost first. None if it is more than a copy."""
-    text = flow.query.text(lambda at, _: f"t{at}") if flow.query else "SELECT " + "\n,".join(flow.select or "*")
-    with suppress(SqlglotError):
-        steps, aliases = [], list(parse_one(text, DIALECT).find_all(exp.Alias))
-        while alias := next((each for each in aliases if each.alias.lower() == name), None):
-            aliases.remove(alias)
-            value = alias.this
-            while type(value) in _SPELLINGS and not value.args.get("expression"):
-                steps.append(_SPELLINGS[type(value)])
-                value = value.this
-            if not isinstance(value, exp.Column):
-                return None
-            name = value.name.lower()
-        return steps
-    return None
+class _Walk:
+    def __init__(self, above: dict[str, Keys]) -> None:
+        self._above = above
+        # The queries of WITH clauses, by their id.
+        self._common: dict[int, list[set[str]]] = {}
+
+    def outputs(self, node: Any) -> list[set[str]]:
+        """For each of the node's columns, the values that are the key there."""
+        kind, children = node.nodeName(), _each(node.children())
+        if kind == "CTERelationRef":
+            return self._common.get(node.cteId()) or [set() for _ in _ids(node)]
+        inputs = [self.outputs(child) for child in children]
+        if kind == "Union":
+            return [_shared(list(column)) for column in zip(*inputs, strict=True)]
+        if kind == "CTERelationDef":
+            return self._common.setdefault(node.id(), inputs[0])
+        held = {
+            id: values
+            for child, columns in zip(children, inputs, strict=True)
+            for id, values in zip(_ids(child), columns, strict=True)
+        }
+        for expression in _each(node.expressions()):
+            if expression.nodeName() == "Alias":
+                held[expression.exprId().id()] = _values(expression, held) or self._by_mark(expression)
+            elif kind == "Join" and node.joinType().sql() not in ("LEFT SEMI", "LEFT ANTI"):
+                # What is joined to the key is the key too.
+                for left, right in _equal_columns(expression):
+                    held[left] = held[right] = held.get(left, set()) | held.get(right, set())
+        return [held.get(id, set()) for id in _ids(node)]
+
+    def _by_mark(self, alias: Any) -> set[str]:
+        """Only where the column starts. Spark hands the mark on, also through a union with other columns."""
+        if not (metadata := alias.metadata()).contains(_MARK) or not alias.references().isEmpty():
+            return set()
+        table, column = metadata.getStringArray(_MARK)
+        return set(self._above[table][column])
+
+
+def _values(expression: Any, held: _Held) -> set[str]:
+    if (kind := expression.nodeName()) == "AttributeReference":
+        return held.get(expression.exprId().id(), set())
+    if kind not in _SPELLINGS:
+        return set()
+    return set(map(_SPELLINGS[kind], _shared([_values(child, held) for child in _each(expression.children())])))
+
+
+def _shared(alternatives: list[set[str]]) -> set[str]:
+    """A column that may also come from elsewhere may hold someone else's key."""
+    return set().union(*alternatives) if all(alternatives) else set()
+
+
+def _equal_columns(condition: Any) -> Iterator[tuple[int, int]]:
+    kind, sides = condition.nodeName(), _each(condition.children())
+    if kind == "And":
+        yield from (pair for side in sides for pair in _equal_columns(side))
+    elif kind in ("EqualTo", "EqualNullSafe"):
+        left, right = (side.child() if side.nodeName() == "Cast" else side for side in sides)
+        if left.nodeName() == right.nodeName() == "AttributeReference":
+            yield left.exprId().id(), right.exprId().id()
+
+
+def _ids(node: Any) -> list[int]:
+    return [column.exprId().id() for column in _each(node.output())]
+
+
+def _each(sequence: Any) -> list[Any]:
+    return [sequence.apply(at) for at in range(sequence.size())]

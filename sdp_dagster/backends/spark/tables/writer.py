@@ -224,7 +224,8 @@ class FlowWriter:
             elif self._flow.is_batch_query:
                 fix = "Correct the rule, the query or what it reads, and run again."
             elif source.table:
-                fix = f"Correct the rule, or correct the rows in {source.table} and run {FULL_REFRESH}."
+                undo = f"`rewind` {source.table} to before the run that brought the rows (see `history`)"
+                fix = f"Correct the rule, or {undo}, or correct them there and run {FULL_REFRESH}."
             elif format_of(source).lists_files:
                 fix = "Correct the rule, or correct or remove the file, and run again."
             else:

@@ -120,6 +120,54 @@ def test_erase_leaves_no_byte_and_nothing_brings_the_rows_back(lake):
     assert files_with(lake.warehouse, "Secret") == []
 
 
+def test_erase_follows_a_key_through_python_and_sql_and_takes_no_namesake(lake):
+    lake.bronze("people", "id INT, mail STRING")
+    lake.bronze("orders", "id INT, who BIGINT")
+    lake.python("""
+        import dlt
+        from pyspark.sql import functions as F
+
+        @dlt.view
+        def changes():
+            return dlt.read_stream("b.people").select(F.col("id").cast("string").alias("person"), "mail")
+
+        dlt.create_streaming_table("latest")
+        dlt.apply_changes("latest", "changes", ["person"], "mail", stored_as_scd_type=2)
+
+        @dlt.table
+        def joined():
+            people = dlt.read("b.people").withColumnRenamed("id", "who")
+            return dlt.read_stream("b.orders").join(people, "who").select("id", "who", "mail")
+
+        @dlt.table
+        def computed():
+            return dlt.read_stream("b.people").select((F.col("id") % 2).alias("id"))
+
+        @dlt.table
+        def peeking():
+            return dlt.read_stream("b.people").select("id", F.lit(dlt.read("b.orders").first().id > 0).alias("any"))
+    """)
+    lake.sql("""
+        CREATE STREAMING TABLE common (n BIGINT, id INT) AS WITH p AS (SELECT id AS n FROM STREAM(b.people))
+        SELECT n, 1 AS id FROM p;
+        CREATE MATERIALIZED VIEW mixed AS
+        SELECT id AS n FROM (SELECT id FROM b.people UNION ALL SELECT id FROM b.orders);""")
+    lake.land("people", [{"id": 1, "mail": "Secret"}, {"id": 2, "mail": "Open"}])
+    lake.land("orders", [{"id": 2, "who": 1}, {"id": 1, "who": 2}])
+    lake.run()
+
+    answer = lake.command("erase", "b.people", "--key", "id=1", "--yes")
+
+    assert lake.rows("x.joined") == [(1, 2, "Open")]
+    assert (lake.rows("x.latest", "person"), lake.rows("x.common")) == (["2"], [(2, 1)])
+    assert (lake.rows("x.mixed", "n"), lake.rows("x.computed", "id")) == ([1, 2, 2], [0, 1])
+    lost, unknown = (text for text in answer["unreached"] if " x." in f" {text}")
+    assert lost == "x.computed has lost the key, so its rows stay."
+    assert unknown.startswith("The key cannot be followed into x.peeking: ")
+    assert "tables.py:22" in unknown
+    assert files_with(lake.warehouse, "Secret") == []
+
+
 def test_vacuum_frees_what_no_stream_needs_and_names_are_carried_over(lake):
     row = lake.bronze(
         "t", "id INT, n INT", bronze_cdc_apply_changes=SCD, bronze_table_properties={"delta.enableChangeDataFeed": True}
