@@ -1,7 +1,6 @@
 """Assets, checks, jobs, schedules and sensors from a registry."""
 
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import dagster as dg
@@ -21,7 +20,6 @@ from sdp_dagster.project.garbage_collection import collecting_rarely
 from sdp_dagster.project.names import group_name
 from sdp_dagster.project.registry import Registry, load_registry
 from sdp_dagster.project.settings.models import Scheduled
-from sdp_runtime.spec import Table
 
 if TYPE_CHECKING:
     from dagster_databricks import DatabricksClientResource
@@ -49,10 +47,10 @@ def build_definitions(
 
     jobs, schedules = [], []
 
-    def add_job(name: str, description: str, tables: Iterable[Table], owner: Scheduled | None) -> None:
-        selection = dg.AssetSelection.assets(*(graph.keys[table.name] for table in tables))
+    def add_job(name: str, description: str, owner: Scheduled | None) -> None:
+        selection = dg.AssetSelection.assets(*(graph.keys[table.name] for table in loaded.jobs[name]))
         job = dg.define_asset_job(
-            f"{prefix}{name}", selection, description=description, executor_def=executor or dg.in_process_executor
+            name, selection, description=description, executor_def=executor or dg.in_process_executor
         )
         jobs.append(job)
         if owner and owner.schedule:
@@ -60,15 +58,10 @@ def build_definitions(
                 dg.ScheduleDefinition(job=job, cron_schedule=owner.schedule, execution_timezone=settings.timezone)
             )
 
-    for pipeline in registry.pipelines:
-        name = group_name(pipeline.group)
-        add_job(
-            f"group_{name}", f"Every table of the group {name}.", pipeline.tables, settings.groups.get(pipeline.group)
-        )
+    for group in (pipeline.group for pipeline in registry.pipelines):
+        add_job(loaded.group_job(group), f"Every table of the group {group_name(group)}.", settings.groups.get(group))
     for layer in dict.fromkeys(table.layer for table in registry.tables.values()):
-        tables = [table for table in registry.tables.values() if table.layer == layer]
-        runnable = [table for table in tables if table.name not in registry.observed]
-        add_job(f"layer_{layer}", f"Every {layer} table.", runnable or tables, getattr(settings.layers, layer))
+        add_job(loaded.layer_job(layer), f"Every {layer} table.", getattr(settings.layers, layer))
     repairs = repair_jobs(loaded) if registry.tables else {}
     schedules += [vacuum_schedule(loaded, repairs["vacuum"])] if "vacuum" in repairs else []
     sensors = (onboarding_sensor, file_sensor, standing_sensor, *([update_sensor] if registry.lakeflow else []))

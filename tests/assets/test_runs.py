@@ -3,8 +3,12 @@
 import os
 
 import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 
 from sdp_dagster import build_definitions, load_registry
+from sdp_dagster.assets.runs.planned import Planned
 from sdp_dagster.backends.databricks.backend import DatabricksBackend
 from sdp_runtime.spec import code_version, spec_hash
 from tests.assets.test_definitions import Renaming, key
@@ -164,6 +168,32 @@ def test_only_the_tables_that_read_a_failed_one_are_skipped_in_any_group(cloud, 
     assert len(run.get_asset_materialization_events()) == 4
     assert (results["s.bad"].status, results["s.bad"].error) == ("skipped", "b.bad did not finish.")
     assert [name for name, result in results.items() if not result.ok] == ["b.bad", "s.bad"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("layer_silver", "group_second"), ("mine", "mine")])
+def test_a_run_behind_it_in_the_queue_takes_no_table_from_one_that_fails(cloud, instance, monkeypatch, first, second):
+    def queue_another(*arguments):
+        instance.create_run_for_job(jobs[second])
+        return plan(*arguments)
+
+    cloud.bronze("t")
+    cloud.silver("good", "b.t")
+    cloud.silver("bad", "b.t")
+    for name in ("good", "bad"):
+        cloud.silver(f"below_{name}", f"s.{name}", data_flow_group="second")
+    cloud.run()
+    cloud.flows[2]["silver_partition_columns"] = "id"
+    mine = dg.Definitions(jobs=[dg.define_asset_job("mine", executor_def=dg.in_process_executor)])
+    definitions, plan = dg.Definitions.merge(build_definitions(cloud.save()), mine), Planned.__init__
+    jobs = {name: definitions.resolve_job_def(name) for name in (first, second)}
+    monkeypatch.setattr(Planned, "__init__", queue_another)
+
+    run = jobs[first].execute_in_process(instance=instance, raise_on_error=False)
+
+    assert sorted(materializations(run).keys() - {"b.t"}) == ["s.below_good", "s.good"]
+    graph = definitions.get_repository_def().asset_graph
+    statuses = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
+    assert statuses.get_stale_causes(key("s.below_good")) == []
 
 
 def test_a_full_refresh_of_several_groups_outlasts_a_run_that_is_queued_meanwhile(cloud, instance, monkeypatch):

@@ -314,6 +314,18 @@ def test_a_run_that_ends_before_its_steps_start_leaves_the_check_results_standin
     assert (again["b.t", "r"].passed, again["b.t", "r"].metadata) == (False, known["r"].metadata)
     assert repeated() == {}
 
+    # The results of a run that was ahead in the queue would stay hidden. One behind it gives its own.
+    ahead = instance.create_run_for_job(ours.resolve_job_def("group_g"))
+    cancel_in_the_queue(ours.resolve_implicit_global_asset_job_def())
+    assert ({name for name, _ in repeated()}, repeated()) == ({"x.v"}, {})
+    ours.resolve_job_def("group_g").execute_in_process(instance=instance)
+    instance.delete_run(ahead.run_id)
+    assert ({name for name, _ in repeated()}, repeated()) == ({"b.t"}, {})
+    cancel_in_the_queue(ours.resolve_job_def("group_g"))
+    behind = instance.create_run_for_job(ours.resolve_job_def("group_g"))
+    assert repeated() == {}
+    instance.delete_run(behind.run_id)
+
     both = dg.Definitions.merge(ours, dg.Definitions([theirs])).resolve_implicit_global_asset_job_def()
     assert not both.execute_in_process(instance=instance, raise_on_error=False).success
     assert set(repeated()) == {("x.v", "c"), ("x.v", "runs_as_written")}

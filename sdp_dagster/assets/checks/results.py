@@ -41,7 +41,7 @@ class CheckResults:
         self.implied: set[str] = set()
 
     def settle(self, run_id: str, groups: Collection[str]) -> None:
-        """Notes that a run which ends badly has itself given the results of these groups."""
+        """Notes that the results of these groups have been given for a run that ends badly."""
         self._context.instance.add_dynamic_partitions(f"{self._store}/{run_id}", list(groups))
 
     def settled(self, run_id: str) -> Sequence[str]:

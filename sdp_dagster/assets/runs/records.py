@@ -12,7 +12,7 @@ from sdp_dagster.assets.graph import AssetGraph
 from sdp_dagster.assets.lineage import table_columns
 from sdp_dagster.assets.runs.memory import Memory
 from sdp_dagster.result import RuleCount, TableResult
-from sdp_runtime.spec import Table, spec_hash
+from sdp_runtime.spec import Table, code_version, spec_hash
 
 if TYPE_CHECKING:
     from sdp_dagster.backends.databricks.updates.outside import Claim
@@ -64,6 +64,22 @@ class Records:
             return f"{facts.delta_id}:{facts.version - facts.idle_commits}" if facts else "waiting"
         last = self._latest(key) if result.status == "unchanged" else None
         return ((last and last.tags) or {}).get(DATA_VERSION, result.update.id)
+
+    def provenance(self, table: Table) -> dict[str, str]:
+        """The tags that Dagster gives to what an asset's own step builds. Without them it shows as unsynced."""
+        parents = [dep.asset_key for dep in self._graph.specs[table.name].deps]
+        entries = {
+            record.asset_entry.asset_key: record.asset_entry for record in self._instance.get_asset_records(parents)
+        }
+        tags = {"dagster/code_version": code_version(table), "dagster/data_version_is_user_provided": "true"}
+        for key in parents:
+            last = entries[key].last_materialization_record if key in entries else None
+            version = ((last and last.asset_materialization and last.asset_materialization.tags) or {}).get(
+                DATA_VERSION
+            )
+            tags[f"dagster/input_data_version/{key.to_user_string()}"] = version or "INITIAL"
+            tags[f"dagster/input_event_pointer/{key.to_user_string()}"] = str(last.storage_id) if last else "NULL"
+        return tags
 
     def sink_events(self, result: TableResult) -> Iterator[dg.AssetMaterialization | dg.AssetObservation]:
         for sink in result.sinks:

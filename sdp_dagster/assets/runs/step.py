@@ -18,7 +18,7 @@ from sdp_dagster.backends.base import Progress
 from sdp_dagster.errors import EngineError
 from sdp_dagster.project.diagnostics import some
 from sdp_dagster.result import TableResult
-from sdp_runtime.spec import Pipeline, Table, code_version
+from sdp_runtime.spec import Pipeline, Table
 
 Event = (
     dg.MaterializeResult[Any]
@@ -178,7 +178,7 @@ class GroupStep(Progress):
         if table.name in self._selected:
             yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=dg.DataVersion(version))
         elif table.name in self._taken_over:
-            tags = {records.DATA_VERSION: version, "dagster/code_version": code_version(table)}
+            tags = {records.DATA_VERSION: version, **self._records.provenance(table)}
             yield dg.AssetMaterialization(key, metadata=metadata, tags=tags)
         elif table.name not in self._in_run:
             yield dg.AssetMaterialization(key, metadata=metadata, tags={records.DATA_VERSION: version})

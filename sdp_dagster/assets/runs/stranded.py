@@ -4,14 +4,13 @@ Dagster starts no step below one that has failed, though most of its tables may 
 that do run take those tables over: each one those whose last input it has built.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Collection
 
 import dagster as dg
 
 from sdp_dagster.assets.loaded import LoadedProject
-from sdp_dagster.assets.runs.memory import Memory
+from sdp_dagster.assets.runs.planned import Planned
 
 
 class Stranded:
@@ -20,11 +19,11 @@ class Stranded:
     def __init__(self, context: dg.AssetExecutionContext, loaded: LoadedProject, group: str) -> None:
         self._context, self._prefix, self._own = context, loaded.prefix, group
         graph, tables = loaded.graph, loaded.registry.tables
-        parents = {spec.key: {dep.asset_key for dep in spec.deps} for spec in graph.specs.values()}
-        planned = self._planned(set(parents).union(*parents.values())) | context.selected_asset_keys
+        plans = Planned(context.instance, loaded)
+        planned = plans.of(context.run, keep=True) | context.selected_asset_keys
         self.groups = {key: tables[name].group for key, name in graph.names.items() if key in planned}
         # A parent may be someone else's asset.
-        self._parents = {key: parents[key] & planned for key in self.groups}
+        self._parents = {key: plans.parents[key] & planned for key in self.groups}
 
     def take_over(
         self, built: Collection[dg.AssetKey], has_failed: bool, untried: Collection[dg.AssetKey]
@@ -54,19 +53,6 @@ class Stranded:
         dropped = set(self.groups.values()) if is_cancelled else self._below({self._own})
         keys = {key for key, group in self.groups.items() if group in dropped}
         return keys.difference(self._context.selected_asset_keys, self._materialized())
-
-    def _planned(self, keys: set[dg.AssetKey]) -> set[dg.AssetKey]:
-        """Nothing public lists the assets of a job."""
-        run, instance = self._context.run, self._context.instance
-        # A re-execution keeps its parent's selection, and runs only some of the steps.
-        if run.asset_selection and not run.parent_run_id:
-            return keys.intersection(run.asset_selection)
-        # An asset's record names only the last run that was created for it, so the first step keeps the answer.
-        memory = Memory(instance, f"{self._prefix}planned/{run.run_id}")
-        if (kept := memory.read()) is None:
-            entries = (record.asset_entry for record in instance.get_asset_records(list(keys)))
-            memory.write(kept := json.dumps([e.asset_key.path for e in entries if e.last_run_id == run.run_id]))
-        return set(map(dg.AssetKey, json.loads(kept)))
 
     def _materialized(self) -> set[dg.AssetKey]:
         keys = set(self.groups).union(*self._parents.values())

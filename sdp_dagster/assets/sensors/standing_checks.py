@@ -1,14 +1,15 @@
 """The sensor that repeats the check results of tables that a run never reached."""
 
-from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
 from sdp_dagster.assets.checks.results import CheckResults
 from sdp_dagster.assets.loaded import LoadedProject
+from sdp_dagster.assets.runs.planned import Planned
 
 _ENDED_BADLY = [dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE]
+_UNFINISHED = [s for s in dg.DagsterRunStatus if s not in (*_ENDED_BADLY, dg.DagsterRunStatus.SUCCESS)]
 
 
 def standing_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
@@ -20,33 +21,45 @@ def standing_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        since = datetime.fromisoformat(context.cursor) if context.cursor else datetime.now(UTC) - timedelta(days=1)
-        ended = context.instance.get_run_records(dg.RunsFilter(statuses=_ENDED_BADLY, updated_after=since))
+        instance, tables = context.instance, loaded.registry.tables
+        since = datetime.now(UTC) - timedelta(days=1)
+        since = max(since, datetime.fromisoformat(context.cursor)) if context.cursor else since
+        ended = instance.get_run_records(dg.RunsFilter(statuses=_ENDED_BADLY, updated_after=since))
         if not ended:
             return dg.SensorResult(skip_reason="No run has been cancelled or has failed.")
-        checks, tables = CheckResults(context, loaded, loaded.backend()), loaded.registry.tables
-        for run_id, names in _unbuilt(context.instance, loaded, [record.dagster_run for record in ended]).items():
-            settled = checks.settled(run_id) if names else ()
-            checks.implied |= {name for name in names if tables[name].group not in settled}
-        events = (event for name in sorted(checks.implied) for event in checks.standing(tables[name]))
+        checks, plans = CheckResults(context, loaded, loaded.backend()), Planned(instance, loaded)
+
+        def tables_of(run: dg.DagsterRun) -> set[str]:
+            keys = plans.of(run, keep=run.is_finished) | {check.asset_key for check in run.asset_check_selection or ()}
+            return {loaded.graph.names[key] for key in keys if key in loaded.graph.names}
+
+        going = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
+        busy, builders = {r.storage_id: tables_of(r.dagster_run) for r in going}, _builders(instance, loaded)
+        due, waits = dict[str, set[str]](), False
+        for record in ended:
+            run, place = record.dagster_run, record.storage_id
+            # A later run gives results itself. Those of an earlier one stay hidden, so they are repeated after it.
+            later = {name for other, names in busy.items() if other > place for name in names}
+            earlier = {tables[name].group for other, names in busy.items() if other < place for name in names}
+            names = {name for name in tables_of(run) - later if builders.get(name) != run.run_id}
+            groups = {tables[name].group for name in names}.difference(checks.settled(run.run_id) if names else ())
+            due[run.run_id], waits = groups - earlier, waits or bool(groups & earlier)
+            checks.implied |= {name for name in names if tables[name].group in due[run.run_id]}
+        events = [event for name in sorted(checks.implied) for event in checks.standing(tables[name])]
+        for run_id, groups in due.items():
+            if waits and groups:
+                checks.settle(run_id, groups)
         return dg.SensorResult(
             asset_events=[event for event in events if isinstance(event, dg.AssetCheckEvaluation)],
             skip_reason=f"Repeated the check results of {len(checks.implied)} tables.",
-            cursor=max(record.update_timestamp for record in ended).isoformat(),
+            cursor=context.cursor if waits else max(record.update_timestamp for record in ended).isoformat(),
         )
 
     return sensor
 
 
-def _unbuilt(
-    instance: dg.DagsterInstance, loaded: LoadedProject, runs: Collection[dg.DagsterRun]
-) -> dict[str, set[str]]:
-    """By run, the tables that it was the last to be created for, or whose checks it named, and did not build."""
+def _builders(instance: dg.DagsterInstance, loaded: LoadedProject) -> dict[str, str]:
+    """By table, the run that built it last."""
     names = loaded.graph.names
-    keys = {run.run_id: {check.asset_key for check in run.asset_check_selection or ()} for run in runs}
-    for entry in (record.asset_entry for record in instance.get_asset_records(list(names))):
-        if entry.last_run_id in keys:
-            keys[entry.last_run_id].add(entry.asset_key)
-        if entry.last_materialization and entry.last_materialization.run_id in keys:
-            keys[entry.last_materialization.run_id].discard(entry.asset_key)
-    return {run_id: {names[key] for key in found if key in names} for run_id, found in keys.items()}
+    entries = (record.asset_entry for record in instance.get_asset_records(list(names)))
+    return {names[e.asset_key]: e.last_materialization.run_id for e in entries if e.last_materialization}
