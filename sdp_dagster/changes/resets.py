@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
+from sdp_dagster.changes.matching import (
+    expressions,
+    is_same_source,
+    label,
+    list_change,
+    matched,
+    python_formulas,
+    shown_source,
+)
 from sdp_dagster.changes.settings import table_edits
 from sdp_dagster.project.diagnostics import quoted
 from sdp_dagster.project.expressions.ddl import canonical_type, struct_fields
@@ -63,11 +71,11 @@ def _identity(old: Table, new: Table, cdc: Cdc, old_known: Known, new_known: Kno
     """New keys would not match the stored ones, and new sequence values would not sort among them."""
     listed = {name.lower() for name in (*old.cdc.keys, *old.cdc.sequence_by)} if old.cdc else set()
     for before, after in matched(old, new):
-        was, now = _formulas(before, old_known), _formulas(after, new_known)
         if before.function or after.function:
-            continue
-        if bool(before.query) != bool(after.query):
-            was, now = (_as_query(flow, known) for flow, known in ((before, old_known), (after, new_known)))
+            was, now = python_formulas(before, after)
+        else:
+            formulas = _as_query if bool(before.query) != bool(after.query) else _formulas
+            was, now = formulas(before, old_known), formulas(after, new_known)
         for what, names in (("key", cdc.keys), ("sequence", cdc.sequence_by)):
             paths = (path_parts(name.lower()) for name in names if name.lower() in listed)
             for name in dict.fromkeys(name for parts in paths for name in (parts[0], ".".join(parts))):

@@ -13,6 +13,8 @@ from sdp_runtime.spec.model import NOWHERE, Action
 TABLE, SQL = "(table)", "(sql)"
 # A declaration's kind, name and target.
 Key = tuple[str, str, str]
+# The calls that make columns, in order. Each has names with their SQL, or something like it, or else whole items.
+Layers = tuple[tuple[tuple[str, str], ...], ...]
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Body:
     # It uses a package that may fetch data.
     looks_outside: bool = False
     problem: Problem | None = None
+    # What the rows of each read go through. Empty if the code could not be followed.
+    layers: dict[Read, Layers] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

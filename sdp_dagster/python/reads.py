@@ -6,7 +6,7 @@ from sdp_dagster.onboarding.sources.option_names import FILE_FORMATS
 from sdp_dagster.project.diagnostics import Refusal, shown
 from sdp_dagster.project.documents.document import Node
 from sdp_dagster.project.reading.scope import Scope
-from sdp_dagster.python.declarations import SQL, TABLE, Body, Key, Program, Read
+from sdp_dagster.python.declarations import SQL, TABLE, Body, Key, Layers, Program, Read
 from sdp_dagster.sql import readers, script
 from sdp_dagster.sql.compiled import Compiled, Names, Stream
 from sdp_dagster.sql.names import Defaults, without_live
@@ -53,12 +53,14 @@ class FunctionCompiler:
         self._defaults = replace(defaults, private=names.private)
         self._result, self._versions = Compiled(), [body.version, *call.select]
         self._streams: set[Read] = set()
+        # What the rows of the present read have gone through in a view.
+        self._earlier: list[Layers | None] = []
         self._is_volatile = body.looks_outside and not body.reads
 
     def compiled(self) -> Compiled:
         # A query over a named DataFrame is a stream if that is one.
         for read in sorted(self._body.reads, key=lambda read: read.format == SQL):
-            before = len(self._result.streams)
+            before, self._earlier = len(self._result.streams), [()]
             try:
                 if answer := self._answer(read):
                     self._call.answers[read] = answer
@@ -68,11 +70,14 @@ class FunctionCompiler:
                     raise
                 self._scope.cannot_run(at, cause, fix)
                 self._call.obstacle = f"{shown(at)}: {cause} {fix}"
-            self._streams |= {read} if len(self._result.streams) > before else set()
+            if len(self._result.streams) > before:
+                self._streams.add(read)
+                own = None if read.format == SQL else self._body.layers.get(read)
+                self._result.layers += [None if way is None or own is None else way + own for way in self._earlier]
         steps = (step for step in self._body.steps if all(map(self._streams.intersection, step.sides)))
         self._result.state += dict.fromkeys(step.text for step in steps)
         version = self._result.version = digest(self._versions)
-        self._result.function = Function(self._body.name, version, self._is_volatile, self._call)
+        self._result.function = Function(self._body.name, version, self._is_volatile, call=self._call)
         return self._result
 
     def _answer(self, read: Read) -> list[str | Input]:
@@ -116,6 +121,7 @@ class FunctionCompiler:
         self._result.pieces += view.pieces
         self._result.state += view.state
         self._versions.append(view.version)
+        self._earlier = view.layers
         self._is_volatile |= view.function.is_volatile
         return found
 

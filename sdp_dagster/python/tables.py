@@ -12,6 +12,7 @@ from sdp_dagster.project.reading.scope import Scope
 from sdp_dagster.python.arguments import Arguments
 from sdp_dagster.python.declarations import SQL, TABLE, Body, Declaration, Problem, Program, Read
 from sdp_dagster.python.discovery import discover
+from sdp_dagster.python.formulas import formulas
 from sdp_dagster.python.reads import Call, FunctionCompiler
 from sdp_dagster.python.uploads import add_uploads
 from sdp_dagster.sql.compiled import Compiled, Names
@@ -19,7 +20,7 @@ from sdp_dagster.sql.group import Feed, Group, Unread, View
 from sdp_dagster.sql.names import without_live
 from sdp_dagster.sql.statements import flow_settings
 from sdp_dagster.sql.tables import entry_settings
-from sdp_runtime.spec import Flow, Function, Hook, Session, Source, Table
+from sdp_runtime.spec import Cdc, Flow, Function, Hook, Session, Source, Table
 from sdp_runtime.spec.formats import SINK_FORMATS
 from sdp_runtime.spec.model import NO_STREAM
 from sdp_runtime.spec.quoting import path_parts
@@ -133,13 +134,23 @@ class _Entry:
             return self._group.feeds.append(Feed(full, replace(flow, comment=given.text("comment")), query))
         (cdc, select), source = arguments.cdc(), given.text("source") or ""
         merging: Literal["cdc", "snapshot"] = "cdc" if kind == "cdc" else "snapshot"
-        changes = [Read(TABLE, source, True, at=at)]
         query = (
-            self._unread(declaration, Body("AUTO CDC", "", changes, changes), select)
-            if kind == "cdc"
-            else self._snapshots(declaration, source)
+            self._changes(declaration, source, cdc, select) if kind == "cdc" else self._snapshots(declaration, source)
         )
         return self._group.feeds.append(Feed(full, replace(flow, kind=merging, cdc=cdc), query))
+
+    def _changes(self, declaration: Declaration, name: str, cdc: Cdc, select: tuple[str, ...]) -> Unread:
+        read = Read(TABLE, name, True, at=declaration.at)
+        body = Body("AUTO CDC", "", [read], [read], layers={read: (tuple(("", item) for item in select),)})
+        unread = self._unread(declaration, body, select)
+
+        def with_formulas(names: Names) -> Compiled:
+            found = unread(names)
+            return replace(
+                found, function=found.function and replace(found.function, formulas=formulas(cdc, found.layers))
+            )
+
+        return with_formulas
 
     def _unread(self, declaration: Declaration, body: Body, select: tuple[str, ...] = ()) -> Unread:
         for read in (read for read in body.reads if read.format in (TABLE, SQL)):

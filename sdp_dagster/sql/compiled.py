@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sdp_runtime.spec import Function, Location, Query, Source
 from sdp_runtime.spec.hashing import digest
@@ -34,6 +35,8 @@ class Compiled:
     aliases: set[str] = field(default_factory=set)
     version: str = ""
     function: Function | None = None
+    # Of a function, the `Layers` that each of its streams goes through. None where they are unknown.
+    layers: list[Any] = field(default_factory=list)
 
     def labelled(self, names: tuple[str, ...]) -> "Compiled":
         pieces = ["SELECT * FROM (", *self.pieces, f") AS labelled ({identifiers(names)})"]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from sdp_runtime.spec.quoting import path_parts
+
 Layer = Literal["bronze", "silver", "gold"]
 Mode = Literal["split", "combined"]
 # "quarantine" moves rows that fail the condition. "quarantine_copy" is SDP-META's original
@@ -153,6 +155,11 @@ class Cdc:
         return column.lower() not in without and (not only or column.lower() in only)
 
     @property
+    def identifying(self) -> list[str]:
+        """The columns that hold its keys and its sequence."""
+        return list(dict.fromkeys(path_parts(name.lower())[0] for name in (*self.keys, *self.sequence_by)))
+
+    @property
     def removals(self) -> list[str]:
         return [condition for condition in (self.apply_as_deletes, self.apply_as_truncates) if condition]
 
@@ -191,6 +198,8 @@ class Function:
     version: str
     # It reads something whose changes cannot be seen.
     is_volatile: bool = False
+    # By a key or sequence column: equal where it is computed alike. One that cannot be told is left out.
+    formulas: Mapping[str, str] = field(default_factory=dict, compare=False)
     # What the Spark backend needs to call it.
     call: Any = field(default=None, compare=False, repr=False, metadata=UNSTORED)
 

@@ -269,6 +269,47 @@ def test_plan_knows_what_the_state_survives(project, old, new, change):
     assert [found.change for found in plan(*versions)] == [change]
 
 
+KEYED = """
+@dlt.view
+def first():
+    return dlt.read_stream("a.b").withColumn("raw", F.trim("id")).withColumn("other", F.lit(1))
+@dlt.view
+def second():
+    return dlt.read_stream("first").select(F.col("raw").alias("key"), "at", "other")
+dlt.create_streaming_table("t")
+dlt.apply_changes("t", "second", ["key"], "at")
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change", "last_words"),
+    [
+        ("F.lit(1)", "F.lit(2)", "forward", "Its function changed."),
+        ('F.trim("id")', 'F.expr("TRIM(`id`)")', "forward", "Its function changed."),
+        ('select(F.col("raw").alias("key"),', 'selectExpr("raw AS key",', "forward", "Its function changed."),
+        ('F.col("raw").alias("key")', 'F.expr("raw as key")', "forward", "Its function changed."),
+        ('select(F.col("raw").alias("key"),', 'withColumnRenamed("raw", "key").select("key",', "forward", "changed."),
+        ('"other")\n', '"other").join(dlt.read("a.c").withColumn("key", F.lit(1)), "key")\n', "forward", "changed."),
+        ('F.col("raw").alias', '(F.col("raw") + 1).alias', "full_refresh", "key is computed in another way."),
+        ('F.trim("id")', 'F.when(F.col("id") > 0, F.col("id"))', "full_refresh", "key is computed in another way."),
+        ('"at", "other"', 'F.col("at").cast("date")', "full_refresh", "at is computed in another way."),
+        ('"other", F.lit(1)', '"at", F.to_date("at")', "full_refresh", "at is computed in another way."),
+        ('F.trim("id")', 'F.udf(str)("id")', "forward", "computes key in another way, it needs a full refresh."),
+        ('dlt.read_stream("a.b")', 'spark.sql("SELECT * FROM STREAM(a.b)")', "forward", "needs a full refresh."),
+    ],
+)
+def test_plan_sees_how_a_cdc_key_is_computed(project, old, new, change, last_words):
+    versions = []
+    for text in (KEYED, KEYED.replace(old, new)):
+        project.python(HEAD + text)
+        versions.append(ProjectVersion.of(project.registry()))
+
+    (found,) = plan(*versions)
+
+    assert found.change == change
+    assert found.reasons[-1 if change == "forward" else 0].endswith(last_words)
+
+
 def test_a_jupyter_notebook_keeps_its_lines(project):
     cells = [["%pip install a"], ["import dlt\n", "@dlt.table\n", "def t():\n", "    return spark.range(1)"]]
     text = json.dumps({"cells": [{"cell_type": "code", "source": source} for source in cells]}, indent=1)

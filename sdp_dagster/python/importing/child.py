@@ -148,9 +148,9 @@ class _File:
         results = result._reads if isinstance(result, Frame) and not trace.has_guessed else reads
         named = {name: frame._reads for name, frame in trace.named.items()}
         name = getattr(function, "__name__", "function")
-        return Body(
-            name, version, reads, [*results], trace.steps, named, uses.uses_metadata, uses.looks_outside, problem
-        )
+        layers = result._layers if isinstance(result, Frame) and not trace.has_guessed else {}
+        facts = uses.uses_metadata, uses.looks_outside, problem, layers
+        return Body(name, version, reads, [*results], trace.steps, named, *facts)
 
     def _search(self, uses: Uses) -> None:
         """Finds the reads and the stateful steps of code that could not be followed to its end."""

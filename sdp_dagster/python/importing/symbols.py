@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
 
-from sdp_dagster.python.declarations import Read, Step
+from sdp_dagster.python.declarations import Layers, Read, Step
 from sdp_dagster.python.importing.failures import NeedsSpark
 from sdp_runtime.spec.quoting import literal, plain_name
 
@@ -20,7 +20,6 @@ _METHODS = {
     "eqNullSafe": "({0} <=> {1})",
     "like": "({0} LIKE {1})",
     "rlike": "({0} RLIKE {1})",
-    "alias": "{0}",
     **{name: f"{name}({{0}}, {{1}})" for name in ("startswith", "endswith", "contains")},
 }
 _LOOKS = (
@@ -43,8 +42,8 @@ STATEFUL = (
 class Column:
     """Also a window, a UDF, or a method of one of them."""
 
-    def __init__(self, text: str, held: Iterable[Any] = (), is_sql: bool = True) -> None:
-        self._text, self._held = text, tuple(held)
+    def __init__(self, text: str, held: Iterable[Any] = (), is_sql: bool = True, name: str = "") -> None:
+        self._text, self._held, self._name = text, tuple(held), name
         self._is_sql: bool = is_sql and all(part._is_sql for part in self._held if isinstance(part, Column))
 
     def __getattr__(self, name: str) -> "Column":
@@ -60,7 +59,9 @@ class Column:
         held, listed = [self, *arguments, *keywords.values()], text_of([*arguments, *keywords.values()])
         if method in ("cast", "astype") and arguments:
             kind = arguments[0] if isinstance(arguments[0], str) else arguments[0].simpleString()
-            return Column(f"CAST({owner} AS {kind})", held)
+            return Column(f"CAST({owner} AS {kind})", held, name=self._held[0]._name or owner.strip("`"))
+        if method in ("alias", "name") and arguments:
+            return Column(owner, held, name=str(arguments[0]))
         if method in _METHODS:
             return Column(_METHODS[method].format(owner, listed), held)
         return Column(f"{self._text}({listed})", held, is_sql=False)
@@ -130,6 +131,9 @@ class Frame:
 
     def __init__(self, trace: Trace, reads: Iterable[Read] = (), held: Iterable[Any] = (), grouping: str = "") -> None:
         self._trace, self._reads, self._held, self._grouping = trace, tuple(dict.fromkeys(reads)), tuple(held), grouping
+        self._layers: dict[Read, Layers] = dict.fromkeys(self._reads, ())
+        for frame in reversed([value for value in self._held if isinstance(value, Frame)]):
+            self._layers |= frame._layers
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -163,9 +167,25 @@ class Frame:
         if name in STATEFUL or name in ("join", "crossJoin") or self._grouping in _GROUPINGS:
             self._trace.steps.append(Step(text, (self._reads, *others)))
         grouping = name if name in _GROUPINGS else self._grouping if name == "pivot" else ""
-        return Frame(
-            self._trace, [*self._reads, *(r for reads in others for r in reads)], [self, name, *given], grouping
-        )
+        reads = [*self._reads, *(read for each in others for read in each)]
+        frame = Frame(self._trace, reads, [self, name, *given], grouping)
+        if layer := _made(name, given):
+            frame._layers = {read: (*layers, layer) for read, layers in frame._layers.items()}
+        return frame
+
+
+def _made(method: str, given: list[Any]) -> tuple[tuple[str, str], ...]:
+    """The columns that a call makes. An argument may be a value that only a run has."""
+    if method in ("select", "selectExpr"):
+        items = (item for each in given for item in (each if isinstance(each, list) else [each]))
+        known = (item for item in items if isinstance(item, str | Column))
+        return tuple(("", item) if isinstance(item, str) else (item._name, item._text) for item in known)
+    if not method.startswith("withColumn"):
+        return ()
+    pairs = given[0].items() if isinstance(given[0], dict) else zip(given[:1], given[1:], strict=False)
+    if method.endswith("Renamed"):
+        pairs = [(new, Column(plain_name(old))) for old, new in pairs if isinstance(old, str)]
+    return tuple((name, text_of(value)) for name, value in pairs if isinstance(name, str))
 
 
 def _method(name: str) -> Callable[..., Frame]:
