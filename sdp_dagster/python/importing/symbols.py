@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from typing import Any, NoReturn
 
 from sdp_dagster.python.declarations import Layers, Read, Step
@@ -182,7 +183,7 @@ def _made(method: str, given: list[Any]) -> tuple[tuple[str, str], ...]:
         return tuple(("", item) if isinstance(item, str) else (item._name, item._text) for item in known)
     if not method.startswith("withColumn"):
         return ()
-    pairs = given[0].items() if isinstance(given[0], dict) else zip(given[:1], given[1:], strict=False)
+    pairs = list(given[0].items() if isinstance(given[0], dict) else pairwise(given))
     if method.endswith("Renamed"):
         pairs = [(new, Column(plain_name(old))) for old, new in pairs if isinstance(old, str)]
     return tuple((name, text_of(value)) for name, value in pairs if isinstance(name, str))

@@ -31,6 +31,8 @@ def failures(shop: Workshop, table: Table, rules: list[Expectation], malformed: 
         count = state.violation.get(rule_key(rule)) or state.counts.get(rule_key(rule))
         if is_sampled(table, rule) and count and count.failed > len(found):
             notes.append(f"{rule.check}: {count} A run keeps up to {MOST} of them, and {len(found)} were kept.")
+        if not is_sampled(table, rule) and (stopped := state.violation.get(rule_key(rule))) and stopped.failed:
+            notes.append(f"{rule.check}: {stopped} A fail rule stopped that batch, so they are not shown yet.")
     if malformed:
         rows += [{"check": MALFORMED, "row": row} for row in _malformed(shop, state, table, limit)]
     return RepairResult({"rows": rows}, tuple(notes))

@@ -80,6 +80,14 @@ def test_failures_are_shown_and_replayed_once(lake):
     assert lake.rows("b.t_q", "id", "_errors[0].expression") == [(3, "n > 2"), (4, "n > 2")]
     assert lake.rows("s.watch", "id") == [2, 3, 4]
 
+    lake.write(
+        "t.bronze.rules.json", rules | {"expect_or_quarantine": {"big": "n > 2"}, "expect_or_fail": {"f": "n < 70"}}
+    )
+    lake.land("t", [{"id": 5, "n": 70}])
+    lake.attempt("b.t")
+    (note,) = lake.command("failures", "b.t")["notes"]
+    assert note.startswith("small: 1 of 1 rows failed")
+
 
 def files_with(folder, *words):
     """Also inside compressed Parquet."""
