@@ -5,7 +5,8 @@ from tests.sandbox import statuses
 
 CLICKS = "STREAM read_files('landing/clicks', schema => 'id INT, at TIMESTAMP', schemaEvolutionMode => 'none')"
 STATEFUL = f"""
-CREATE STREAMING TABLE totals AS SELECT id, count(*) AS n FROM {CLICKS} GROUP BY id;
+CREATE STREAMING TABLE totals AS -- An aggregate of text sorts its rows.
+SELECT id, bigint(max(string(id)) = id) * count(*) AS n FROM {CLICKS} GROUP BY id;
 CREATE STREAMING TABLE hours AS SELECT hour(window.start) AS hour, count(*) AS n
 FROM {CLICKS} WATERMARK at DELAY OF INTERVAL 10 MINUTES GROUP BY window(at, '1 hour');
 CREATE STREAMING TABLE named AS SELECT DISTINCT c.id, name FROM {CLICKS} c JOIN STREAM(b.names) USING (id);

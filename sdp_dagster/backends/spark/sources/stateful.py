@@ -62,7 +62,8 @@ class StatefulQuery(StreamReader):
         return batches
 
     def stream(self, spark: SparkSession) -> DataFrame:
-        return self._rows
+        # Merges no partitions. It drops the order that `max` of a text leaves, with which Spark cannot cache a batch.
+        return self._rows.coalesce(2**31 - 1)
 
     def preview(self, spark: SparkSession, checkpoint_folder: AnyPath) -> None:
         """A first batch comes even without rows, and so makes the table."""
