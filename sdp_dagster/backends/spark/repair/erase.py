@@ -84,7 +84,7 @@ def _keys(
     value: str,
 ) -> tuple[dict[str, Keys], list[str]]:
     """Takes parents first. Also says which tables the key does not reach."""
-    found, lost = dict[str, Keys](), list[str]()
+    found, lost, unclean = dict[str, Keys](), list[str](), set[str]()
     for owner, state in states.items():
         table, keys = shop.registry.tables[owner], Keys() if found else {column.lower(): {value}}
         previews = Previews(shop.context, spark, table, state, schemas, TableReport())
@@ -92,12 +92,16 @@ def _keys(
         reasons = []
         for flow in (f for f in table.flows if any(source.table in found for source in f.sources)):
             try:
-                carried = keys_in(flow, previews, found)
+                carried, is_whole = keys_in(flow, previews, found, stored)
             except Exception as error:
                 reasons.append(f"The key cannot be followed into {owner}: {scrubbed(describe(error), table)}")
                 continue
             keys |= {name: values | keys.get(name, set()) for name, values in carried.items()}
-            reasons += [] if carried.keys() & stored else [f"{owner} has lost the key, so its rows stay."]
+            if not carried.keys() & stored:
+                reasons.append(f"{owner} has lost the key, so its rows stay.")
+            elif not is_whole or unclean.intersection(table.upstream):
+                reasons.append(f"{owner} has lost the key of some of what it reads, so those rows stay.")
+        unclean |= {owner, table.quarantine or owner} if reasons else set()
         # A view is computed again.
         lost += dict.fromkeys(reasons) if stored and not table.is_view else ()
         for name in keys.keys() & stored:

@@ -3,7 +3,7 @@
 The lineage is that of Spark's own plan, which is the same for a select, a hook, SQL and Python.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,8 +16,8 @@ from sdp_runtime.spec import Flow
 
 # By column, in lower case.
 Keys = dict[str, set[str]]
-# By the id that Spark has given a column.
-_Held = dict[int, set[str]]
+# The key's values in a column, each with the number of the read that it comes from.
+_Values = set[tuple[int, str]]
 _MARK = "sdp.key"
 # Any other function may give two keys one value, and then other people's rows would go too.
 _SPELLINGS: dict[str, Callable[[str], str]] = {
@@ -28,19 +28,21 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
 }
 
 
-def keys_in(flow: Flow, previews: Previews, above: dict[str, Keys]) -> Keys:
-    """`above` has the keys in the tables that it reads."""
+def keys_in(flow: Flow, previews: Previews, above: dict[str, Keys], stored: Collection[str]) -> tuple[Keys, bool]:
+    """`above` has the keys in the tables that it reads. Also says whether each read's reaches a `stored` column."""
     marked = {
         name: T.StructType([_marked(field, name, above[name]) for field in schema])
         for name, schema in previews.schemas.items()
         if schema and name in above and any(source.table == name for source in flow.sources)
     }
     if (rows := replace(previews, schemas=marked).of(flow)) is None:
-        return {}
+        return {}, False
     # A column list only casts.
     rows = input_view(rows, replace(previews.table, columns=()), flow, for_spark)
-    held = _Walk(above).outputs(rows._jdf.queryExecution().analyzed())
-    return {name.lower(): values for name, values in zip(rows.columns, held, strict=True) if values}
+    walk = _Walk(above)
+    held = dict(zip(map(str.lower, rows.columns), walk.outputs(rows._jdf.queryExecution().analyzed()), strict=True))
+    kept = {read for name in held.keys() & stored for read, _ in held[name]}
+    return {name: {value for _, value in values} for name, values in held.items() if values}, len(kept) == walk.reads
 
 
 def _marked(field: T.StructField, table: str, keys: Keys) -> T.StructField:
@@ -51,20 +53,23 @@ def _marked(field: T.StructField, table: str, keys: Keys) -> T.StructField:
 
 class _Walk:
     def __init__(self, above: dict[str, Keys]) -> None:
-        self._above = above
+        self._above, self.reads = above, 0
         # The queries of WITH clauses, by their id.
-        self._common: dict[int, list[set[str]]] = {}
+        self._common: dict[int, Any] = {}
 
-    def outputs(self, node: Any) -> list[set[str]]:
+    def outputs(self, node: Any) -> list[_Values]:
         """For each of the node's columns, the values that are the key there."""
         kind, children = node.nodeName(), _each(node.children())
+        if kind == "WithCTE":
+            self._common |= {query.id(): query for query in children[:-1]}
+            return self.outputs(children[-1])
         if kind == "CTERelationRef":
-            return self._common.get(node.cteId()) or [set() for _ in _ids(node)]
-        inputs = [self.outputs(child) for child in children]
+            return self.outputs(self._common[node.cteId()])
+        # Those of a subquery only count as reads.
+        inputs = [self.outputs(child) for child in (*children, *_each(node.subqueries()))][: len(children)]
         if kind == "Union":
             return [_shared(list(column)) for column in zip(*inputs, strict=True)]
-        if kind == "CTERelationDef":
-            return self._common.setdefault(node.id(), inputs[0])
+        # By the id that Spark has given a column.
         held = {
             id: values
             for child, columns in zip(children, inputs, strict=True)
@@ -79,23 +84,25 @@ class _Walk:
                     held[left] = held[right] = held.get(left, set()) | held.get(right, set())
         return [held.get(id, set()) for id in _ids(node)]
 
-    def _by_mark(self, alias: Any) -> set[str]:
+    def _by_mark(self, alias: Any) -> _Values:
         """Only where the column starts. Spark hands the mark on, also through a union with other columns."""
         if not (metadata := alias.metadata()).contains(_MARK) or not alias.references().isEmpty():
             return set()
         table, column = metadata.getStringArray(_MARK)
-        return set(self._above[table][column])
+        self.reads += 1
+        return {(self.reads, value) for value in self._above[table][column]}
 
 
-def _values(expression: Any, held: _Held) -> set[str]:
+def _values(expression: Any, held: dict[int, _Values]) -> _Values:
     if (kind := expression.nodeName()) == "AttributeReference":
         return held.get(expression.exprId().id(), set())
     if kind not in _SPELLINGS:
         return set()
-    return set(map(_SPELLINGS[kind], _shared([_values(child, held) for child in _each(expression.children())])))
+    given = _shared([_values(child, held) for child in _each(expression.children())])
+    return {(read, _SPELLINGS[kind](value)) for read, value in given}
 
 
-def _shared(alternatives: list[set[str]]) -> set[str]:
+def _shared(alternatives: list[_Values]) -> _Values:
     """A column that may also come from elsewhere may hold someone else's key."""
     return set().union(*alternatives) if all(alternatives) else set()
 

@@ -158,6 +158,7 @@ def test_erase_follows_a_key_through_python_and_sql_and_takes_no_namesake(lake):
     lake.sql("""
         CREATE STREAMING TABLE common (n BIGINT, id INT) AS WITH p AS (SELECT id AS n FROM STREAM(b.people))
         SELECT n, 1 AS id FROM p;
+        CREATE STREAMING TABLE pairs AS SELECT a.id, b.id * 10 AS other FROM STREAM(b.people) a, b.people b;
         CREATE MATERIALIZED VIEW mixed AS
         SELECT id AS n FROM (SELECT id FROM b.people UNION ALL SELECT id FROM b.orders);""")
     lake.land("people", [{"id": 1, "mail": "Secret"}, {"id": 2, "mail": "Open"}])
@@ -169,7 +170,8 @@ def test_erase_follows_a_key_through_python_and_sql_and_takes_no_namesake(lake):
     assert lake.rows("x.joined") == [(1, 2, "Open")]
     assert (lake.rows("x.latest", "person"), lake.rows("x.common")) == (["2"], [(2, 1)])
     assert (lake.rows("x.mixed", "n"), lake.rows("x.computed", "id")) == ([1, 2, 2], [0, 1])
-    lost, unknown = (text for text in answer["unreached"] if " x." in f" {text}")
+    unknown, lost, partly = sorted(text for text in answer["unreached"] if " x." in f" {text}")
+    assert partly == "x.pairs has lost the key of some of what it reads, so those rows stay."
     assert lost == "x.computed has lost the key, so its rows stay."
     assert unknown.startswith("The key cannot be followed into x.peeking: ")
     assert "tables.py:22" in unknown
