@@ -170,7 +170,9 @@ def test_only_the_tables_that_read_a_failed_one_are_skipped_in_any_group(cloud, 
     assert [name for name, result in results.items() if not result.ok] == ["b.bad", "s.bad"]
 
 
-@pytest.mark.parametrize(("first", "second"), [("layer_silver", "group_second"), ("mine", "mine")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("layer_silver", "group_second"), ("__ASSET_JOB", "group_second"), ("mine", "mine")]
+)
 def test_a_run_behind_it_in_the_queue_takes_no_table_from_one_that_fails(cloud, instance, monkeypatch, first, second):
     def queue_another(*arguments):
         instance.create_run_for_job(jobs[second])

@@ -314,6 +314,10 @@ def test_a_run_that_ends_before_its_steps_start_leaves_the_check_results_standin
     assert (again["b.t", "r"].passed, again["b.t", "r"].metadata) == (False, known["r"].metadata)
     assert repeated() == {}
 
+    namesake = dg.GraphDefinition("group_g").to_job(tags={"dagster/code_location": "other"})
+    instance.report_run_canceled(instance.create_run_for_job(namesake, tags=namesake.tags))
+    assert repeated() == {}
+
     # The results of a run that was ahead in the queue would stay hidden. One behind it gives its own.
     ahead = instance.create_run_for_job(ours.resolve_job_def("group_g"))
     cancel_in_the_queue(ours.resolve_implicit_global_asset_job_def())

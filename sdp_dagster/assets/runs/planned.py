@@ -8,6 +8,9 @@ import dagster as dg
 from sdp_dagster.assets.loaded import LoadedProject
 from sdp_dagster.assets.runs.memory import Memory
 
+# The job that Dagster defines in each code location, and the tag that names that location.
+_ALL_ASSETS, _LOCATION = "__ASSET_JOB", "dagster/code_location"
+
 
 class Planned:
     """Knows of a project's tables and their parents."""
@@ -29,9 +32,16 @@ class Planned:
         if (kept := memory.read()) is not None:
             return set(map(dg.AssetKey, json.loads(kept)))
         found = {key for key, last in self._last_runs.items() if last == run.run_id or self._is_twin(last, run)}
+        if _is_whole(run) and run.job_name == _ALL_ASSETS:
+            found |= set(self._loaded.graph.names)
         if keep and found:
             memory.write(json.dumps([key.path for key in found]))
         return found
+
+    def is_ours(self, run: dg.DagsterRun) -> bool:
+        """Another code location may have a job of the same name."""
+        ours = (self._run(last) for key, last in self._last_runs.items() if key in self._loaded.graph.names)
+        return any(other and other.tags.get(_LOCATION) == run.tags.get(_LOCATION) for other in ours)
 
     @cached_property
     def _last_runs(self) -> dict[dg.AssetKey, str]:

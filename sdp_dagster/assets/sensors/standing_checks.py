@@ -30,7 +30,8 @@ def standing_sensor(loaded: LoadedProject) -> dg.SensorDefinition:
         checks, plans = CheckResults(context, loaded, loaded.backend()), Planned(instance, loaded)
 
         def tables_of(run: dg.DagsterRun) -> set[str]:
-            keys = plans.of(run, keep=run.is_finished) | {check.asset_key for check in run.asset_check_selection or ()}
+            keys = {check.asset_key for check in run.asset_check_selection or ()}
+            keys |= plans.of(run, keep=run.is_finished) if plans.is_ours(run) else set()
             return {loaded.graph.names[key] for key in keys if key in loaded.graph.names}
 
         going = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
