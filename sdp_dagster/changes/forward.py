@@ -11,7 +11,6 @@ from sdp_dagster.changes.matching import (
     matched,
     paired,
     pattern,
-    python_formulas,
     shares_rows,
     shown_source,
 )
@@ -96,8 +95,9 @@ def _query(old: Flow, new: Flow) -> Iterator[str]:
     elif old.query.version != new.query.version:
         what = "function" if new.function else "query"
         yield f"The {what} of the flow {new.name} changed." if new.name else f"Its {what} changed."
-        if new.function and new.cdc and (unsure := set(new.cdc.identifying) - python_formulas(old, new)[0].keys()):
-            yield f"If that computes {' or '.join(sorted(unsure))} in another way, it needs a full refresh."
+        # Only the plainer edits to them can be seen in Python.
+        if new.function and new.cdc:
+            yield f"If that computes {' or '.join(new.cdc.identifying)} in another way, it needs a full refresh."
     elif len(old.query.reads) == len(new.query.reads):
         for before, after in zip(old.query.reads, new.query.reads, strict=True):
             if before and after and not (after.table or is_same_source(before, after)):

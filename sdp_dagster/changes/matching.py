@@ -77,13 +77,6 @@ def expressions(flow: Flow) -> dict[str, str]:
     return found
 
 
-def python_formulas(old: Flow, new: Flow) -> tuple[dict[str, str], dict[str, str]]:
-    """Of the key and sequence columns that are known in both."""
-    was, now = (flow.function.formulas if flow.function else {} for flow in (old, new))
-    shared = was.keys() & now.keys()
-    return {name: was[name] for name in shared}, {name: now[name] for name in shared}
-
-
 def _root(path: str) -> str:
     """The folder above any wildcard, to which a checkpoint belongs."""
     return posixpath.normpath(re.sub(r"[^/]*[*?\[{].*", "", path.removeprefix("dbfs:"), flags=re.DOTALL))

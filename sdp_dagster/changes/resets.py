@@ -4,15 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sdp_dagster.changes.matching import (
-    expressions,
-    is_same_source,
-    label,
-    list_change,
-    matched,
-    python_formulas,
-    shown_source,
-)
+from sdp_dagster.changes.matching import expressions, is_same_source, label, list_change, matched, shown_source
 from sdp_dagster.changes.settings import table_edits
 from sdp_dagster.project.diagnostics import quoted
 from sdp_dagster.project.expressions.ddl import canonical_type, struct_fields
@@ -72,7 +64,9 @@ def _identity(old: Table, new: Table, cdc: Cdc, old_known: Known, new_known: Kno
     listed = {name.lower() for name in (*old.cdc.keys, *old.cdc.sequence_by)} if old.cdc else set()
     for before, after in matched(old, new):
         if before.function or after.function:
-            was, now = python_formulas(before, after)
+            was, now = (dict(flow.function.formulas if flow.function else {}) for flow in (before, after))
+            # One that is known in only one version counts as unchanged.
+            was, now = now | was, was | now
         else:
             formulas = _as_query if bool(before.query) != bool(after.query) else _formulas
             was, now = formulas(before, old_known), formulas(after, new_known)

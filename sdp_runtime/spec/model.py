@@ -193,7 +193,8 @@ class Query:
 class Function:
     """The function of a Python pipeline that gives a flow its rows."""
 
-    name: str
+    # A table may have its function's name, and can be renamed.
+    name: str = field(compare=False)
     # A digest of its code and of all that it uses.
     version: str
     # It reads something whose changes cannot be seen.

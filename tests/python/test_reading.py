@@ -282,23 +282,24 @@ dlt.apply_changes("t", "second", ["key"], "at")
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "change", "last_words"),
+    ("old", "new", "column"),
     [
-        ("F.lit(1)", "F.lit(2)", "forward", "Its function changed."),
-        ('F.trim("id")', 'F.expr("TRIM(`id`)")', "forward", "Its function changed."),
-        ('select(F.col("raw").alias("key"),', 'selectExpr("raw AS key",', "forward", "Its function changed."),
-        ('F.col("raw").alias("key")', 'F.expr("raw as key")', "forward", "Its function changed."),
-        ('select(F.col("raw").alias("key"),', 'withColumnRenamed("raw", "key").select("key",', "forward", "changed."),
-        ('"other")\n', '"other").join(dlt.read("a.c").withColumn("key", F.lit(1)), "key")\n', "forward", "changed."),
-        ('F.col("raw").alias', '(F.col("raw") + 1).alias', "full_refresh", "key is computed in another way."),
-        ('F.trim("id")', 'F.when(F.col("id") > 0, F.col("id"))', "full_refresh", "key is computed in another way."),
-        ('"at", "other"', 'F.col("at").cast("date")', "full_refresh", "at is computed in another way."),
-        ('"other", F.lit(1)', '"at", F.to_date("at")', "full_refresh", "at is computed in another way."),
-        ('F.trim("id")', 'F.udf(str)("id")', "forward", "computes key in another way, it needs a full refresh."),
-        ('dlt.read_stream("a.b")', 'spark.sql("SELECT * FROM STREAM(a.b)")', "forward", "needs a full refresh."),
+        ("F.lit(1)", "F.lit(2)", None),
+        ('F.trim("id")', 'F.expr("TRIM(`id`)")', None),
+        ('withColumn("raw", F.trim("id"))', 'alias("b").withColumn("raw", F.trim("b.id"))', None),
+        ('select(F.col("raw").alias("key"),', 'selectExpr("raw AS key",', None),
+        ('F.col("raw").alias("key")', 'F.expr("raw as key")', None),
+        ('select(F.col("raw").alias("key"),', 'withColumnRenamed("raw", "key").select("key",', None),
+        ('"other")\n', '"other").join(dlt.read("a.c").withColumn("key", F.lit(1)), "key")\n', None),
+        ('F.trim("id")', 'F.udf(str)("id")', None),
+        ('dlt.read_stream("a.b")', 'spark.sql("SELECT * FROM STREAM(a.b)")', None),
+        ('F.col("raw").alias', '(F.col("raw") + 1).alias', "key column key"),
+        ('F.trim("id")', 'F.when(F.col("id") > 0, F.col("id"))', "key column key"),
+        ('"at", "other"', 'F.col("at").cast("date")', "sequence column at"),
+        ('"other", F.lit(1)', '"at", F.to_date("at")', "sequence column at"),
     ],
 )
-def test_plan_sees_how_a_cdc_key_is_computed(project, old, new, change, last_words):
+def test_plan_sees_how_a_cdc_key_is_computed_or_says_that_it_matters(project, old, new, column):
     versions = []
     for text in (KEYED, KEYED.replace(old, new)):
         project.python(HEAD + text)
@@ -306,8 +307,21 @@ def test_plan_sees_how_a_cdc_key_is_computed(project, old, new, change, last_wor
 
     (found,) = plan(*versions)
 
-    assert found.change == change
-    assert found.reasons[-1 if change == "forward" else 0].endswith(last_words)
+    assert found.change == ("full_refresh" if column else "forward")
+    assert (
+        f"Its {column} is computed in another way."
+        if column
+        else "If that computes key or at in another way, it needs a full refresh."
+    ) in found.reasons
+
+
+def test_plan_suggests_rename_for_a_function_with_another_name(project):
+    versions = []
+    for name in ("t", "u"):
+        project.python(f"{HEAD}@dlt.table\ndef {name}():\n    return dlt.read_stream('a.b')")
+        versions.append(ProjectVersion.of(project.registry()))
+
+    assert "rename PATH x.t x.u" in str([found.reasons for found in plan(*versions)])
 
 
 def test_a_jupyter_notebook_keeps_its_lines(project):

@@ -1,6 +1,7 @@
 """DataFrames and columns that need no Spark. They remember what they read, and enough to be written as SQL."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
@@ -133,8 +134,10 @@ class Frame:
     def __init__(self, trace: Trace, reads: Iterable[Read] = (), held: Iterable[Any] = (), grouping: str = "") -> None:
         self._trace, self._reads, self._held, self._grouping = trace, tuple(dict.fromkeys(reads)), tuple(held), grouping
         self._layers: dict[Read, Layers] = dict.fromkeys(self._reads, ())
+        self._aliases: set[str] = set()
         for frame in reversed([value for value in self._held if isinstance(value, Frame)]):
             self._layers |= frame._layers
+            self._aliases |= frame._aliases
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -170,7 +173,10 @@ class Frame:
         grouping = name if name in _GROUPINGS else self._grouping if name == "pivot" else ""
         reads = [*self._reads, *(read for each in others for read in each)]
         frame = Frame(self._trace, reads, [self, name, *given], grouping)
+        frame._aliases |= {given[0]} if name == "alias" and isinstance(given[0], str) else set()
         if layer := _made(name, given):
+            for alias in frame._aliases:
+                layer = tuple((new, re.sub(rf"(?<![\w.]){re.escape(alias)}\.", "", text)) for new, text in layer)
             frame._layers = {read: (*layers, layer) for read, layers in frame._layers.items()}
         return frame
 
