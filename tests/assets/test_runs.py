@@ -19,6 +19,8 @@ RULES = {
     "expect_or_fail": {"has_id": "id IS NOT NULL"},
     "expect_or_quarantine": {"negative": "id < 0"},
 }
+# As on a run from the web server or the daemon.
+LAUNCHED = {"dagster/code_location": "ours"}
 
 
 def execute(lake, assets=None, checks=None, translator=None, **keywords):
@@ -111,6 +113,22 @@ def test_re_executing_a_full_refresh_refreshes_the_steps_that_it_runs(lake, monk
     assert (lake.rows("b.t"), lake.rows("b.other")) == ([(2,)], [(1,)])
 
 
+@pytest.mark.parametrize("job", ["layer_bronze", "__ASSET_JOB"])
+def test_a_full_refresh_of_some_of_a_jobs_steps_leaves_the_other_tables_alone(lake, job):
+    lake.bronze("t", "id INT")
+    lake.bronze("other", "id INT", data_flow_group="other")
+    file, other = lake.land("t", [{"id": 1}]), lake.land("other", [{"id": 1}])
+    lake.run()
+    file.write_text('{"id": 2}')
+    other.unlink()
+    config = {"resources": {"sdp": {"config": {"full_refresh": True}}}}
+
+    build_definitions(lake.save()).resolve_job_def(job).execute_in_process(config, op_selection=["refresh_g"])
+
+    lake.run()
+    assert (lake.rows("b.t"), lake.rows("b.other")) == ([(2,)], [(1,)])
+
+
 def bronze_job():
     return build_definitions(os.environ["SDP_PROJECT"]).resolve_job_def("layer_bronze")
 
@@ -175,7 +193,7 @@ def test_only_the_tables_that_read_a_failed_one_are_skipped_in_any_group(cloud, 
 )
 def test_a_run_behind_it_in_the_queue_takes_no_table_from_one_that_fails(cloud, instance, monkeypatch, first, second):
     def queue_another(*arguments):
-        instance.create_run_for_job(jobs[second])
+        instance.create_run_for_job(jobs[second], tags=LAUNCHED)
         return plan(*arguments)
 
     cloud.bronze("t")
@@ -190,7 +208,7 @@ def test_a_run_behind_it_in_the_queue_takes_no_table_from_one_that_fails(cloud, 
     jobs = {name: definitions.resolve_job_def(name) for name in (first, second)}
     monkeypatch.setattr(Planned, "__init__", queue_another)
 
-    run = jobs[first].execute_in_process(instance=instance, raise_on_error=False)
+    run = jobs[first].execute_in_process(instance=instance, raise_on_error=False, tags=LAUNCHED)
 
     assert sorted(materializations(run).keys() - {"b.t"}) == ["s.below_good", "s.good"]
     graph = definitions.get_repository_def().asset_graph

@@ -6,6 +6,7 @@ import dagster as dg
 import pytest
 
 from sdp_dagster import ProjectError, build_definitions, load_registry
+from tests.assets.test_runs import LAUNCHED
 
 RULES = {"expect": {"r": "id > 0"}}
 
@@ -292,8 +293,11 @@ def test_a_run_that_ends_before_its_steps_start_leaves_the_check_results_standin
         sensor.tick()
         return {(".".join(e.asset_key.path), e.check_name): e for e in sensor.events}
 
+    def queue(job):
+        return instance.create_run_for_job(job, tags=LAUNCHED)
+
     def cancel_in_the_queue(job):
-        instance.report_run_canceled(instance.create_run_for_job(job))
+        instance.report_run_canceled(queue(job))
 
     @dg.asset(key=["main", "raw", "t"])
     def theirs():
@@ -319,14 +323,14 @@ def test_a_run_that_ends_before_its_steps_start_leaves_the_check_results_standin
     assert repeated() == {}
 
     # The results of a run that was ahead in the queue would stay hidden. One behind it gives its own.
-    ahead = instance.create_run_for_job(ours.resolve_job_def("group_g"))
+    ahead = queue(ours.resolve_job_def("group_g"))
     cancel_in_the_queue(ours.resolve_implicit_global_asset_job_def())
     assert ({name for name, _ in repeated()}, repeated()) == ({"x.v"}, {})
     ours.resolve_job_def("group_g").execute_in_process(instance=instance)
     instance.delete_run(ahead.run_id)
     assert ({name for name, _ in repeated()}, repeated()) == ({"b.t"}, {})
     cancel_in_the_queue(ours.resolve_job_def("group_g"))
-    behind = instance.create_run_for_job(ours.resolve_job_def("group_g"))
+    behind = queue(ours.resolve_job_def("group_g"))
     assert repeated() == {}
     instance.delete_run(behind.run_id)
 

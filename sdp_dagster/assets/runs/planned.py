@@ -55,4 +55,6 @@ class Planned:
 
 
 def _is_whole(run: dg.DagsterRun) -> bool:
-    return not (run.asset_selection or run.asset_check_selection or run.parent_run_id)
+    """A run that is made in process has no location, and may not record that it covers only a part of its job."""
+    is_part = run.asset_selection or run.asset_check_selection or run.op_selection or run.parent_run_id
+    return _LOCATION in run.tags and not is_part
