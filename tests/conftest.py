@@ -40,6 +40,8 @@ def spark(tmp_path_factory):
     from sdp_dagster.backends.spark.session.start import spark_session
 
     settings = QUICK_START | {"spark.driver.memory": "3g", "spark.sql.session.timeZone": "UTC"}
+    # Generating code takes longer than interpreting a few rows. Commands that start their own JVM still generate it.
+    settings["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
     # Two JVMs share two cores, and the default collector works beside the program.
     settings["spark.driver.extraJavaOptions"] += " -XX:+UseSerialGC -Xms1500m"
     return spark_session(lambda: settings, tmp_path_factory.mktemp("spark") / "spark.log", ["avro", "kafka"])

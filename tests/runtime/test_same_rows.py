@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.sandbox import failed_rows, files, in_order, notes
 from tests.standin.evaluator import Evaluator
 
@@ -21,6 +23,7 @@ def assert_same_rows(evaluator, lake, *names):
         assert in_order(map(tuple, rows)) == lake.rows(name) != [], name
 
 
+@pytest.mark.slow
 def test_several_cdc_flows_with_rules_a_row_filter_and_a_sink(cloud, lake):
     def flow(name, **more):
         described = files(name)

@@ -79,7 +79,7 @@ def is_gone(pid):
     return True
 
 
-def test_an_engine_serves_commands_and_is_never_stale_nor_needed(warm):
+def test_an_engine_serves_commands_and_is_never_stale(warm):
     warm.land("t", [{"id": 1}])
     assert engine("status") is None
     pid = engine("start")
@@ -105,14 +105,17 @@ def test_an_engine_serves_commands_and_is_never_stale_nor_needed(warm):
     assert run.wait(120) == 0, run.stdout.read()
     assert (ids(), engine("status")) == ([10, 20], pid)
 
-    # The engine dies under a run, which goes on cold.
-    warm.land("t", [{"id": 3}])
+
+@pytest.mark.slow
+def test_a_run_goes_on_cold_when_the_engine_dies_under_it(warm):
+    warm.land("t", [{"id": 1}])
+    pid = engine("start")
     run, resume = paused_run(warm)
     os.killpg(pid, signal.SIGKILL)
     resume()
     text = run.communicate(timeout=300)[0]
     assert (run.returncode, "Going on without it" in text, "Traceback" in text) == (0, True, False), text
-    assert (len(tables_of(warm)["s.t"]), engine("status")) == (3, None)
+    assert (len(tables_of(warm)["s.t"]), engine("status")) == (1, None)
 
 
 @pytest.mark.slow

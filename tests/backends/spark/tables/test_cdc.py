@@ -164,6 +164,7 @@ def test_rules_see_changes_before_the_merge_and_spare_deletes(lake):
     assert "`where` (k < 5) is not true for 1 of the changes" in results["b.hinted"].error
 
 
+@pytest.mark.slow
 def test_the_change_feed_carries_a_cdc_table_onward(lake):
     properties = {"delta.enableChangeDataFeed": "true"}
     lake.bronze("t", EVENTS, bronze_cdc_apply_changes=SIMPLE | {"scd_type": 1}, bronze_table_properties=properties)
