@@ -259,7 +259,6 @@ def test_a_full_refresh_respects_other_files_and_late_protection(lake):
     assert lake.rows("b.t") == lake.rows("s.t") == [(1,)]
 
 
-@pytest.mark.slow
 def test_state_and_table_that_have_lost_each_other_stop_with_the_way_out(lake):
     tables = ("no_state", "no_checkpoint", "no_table")
     for table in tables:
